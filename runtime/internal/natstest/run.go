@@ -1,0 +1,74 @@
+package natstest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+func runInProcess(configFile string, changes []func(*server.Options)) (stop func(), err error) {
+	opts, err := server.ProcessConfigFile(configFile)
+	if err != nil {
+		return nil, err
+	}
+	opts.NoLog, opts.NoSigs = true, true
+	for _, change := range changes {
+		change(opts)
+	}
+	s, err := server.NewServer(opts)
+	if err != nil {
+		return nil, err
+	}
+	stop = func() {
+		s.Shutdown()
+		s.WaitForShutdown()
+	}
+	s.Start()
+	if !s.ReadyForConnections(patience) {
+		stop()
+		return nil, errors.New("it never became ready")
+	}
+	return stop, nil
+}
+
+func runBinary(binary, configFile, addr string) (stop func(), err error) {
+	var output bytes.Buffer
+	cmd := exec.Command(binary, "--config", configFile)
+	cmd.Stdout, cmd.Stderr = &output, &output
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	exited := make(chan struct{})
+	go func() {
+		defer close(exited)
+		_ = cmd.Wait()
+	}()
+	stop = func() {
+		_ = cmd.Process.Signal(os.Interrupt)
+		select {
+		case <-exited:
+		case <-time.After(patience):
+			_ = cmd.Process.Kill()
+			<-exited
+		}
+	}
+
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+		select {
+		case <-exited:
+			return nil, fmt.Errorf("it exited:\n%s", &output)
+		case <-time.After(10 * time.Millisecond):
+		}
+		if conn, err := net.Dial("tcp", addr); err == nil {
+			return stop, conn.Close()
+		}
+	}
+	stop()
+	return nil, fmt.Errorf("it never became ready:\n%s", &output)
+}
