@@ -54,9 +54,9 @@ type Rate struct {
 	Permits int           `json:"permits,omitempty"` // FixedWindow and SlidingWindow
 	Window  time.Duration `json:"window,omitempty"`  // FixedWindow and SlidingWindow
 
-	// Segments is the least number of parts in which a SlidingWindow remembers its permits. A part comes free one
-	// Window after its last permit, so coarse parts cost throughput and never break the limit. At least 128 are
-	// used, which keeps that cost under 1%.
+	// Segments is the number of parts in which a SlidingWindow remembers its permits. A part comes free one Window
+	// after its last permit, so coarse parts never break the limit, but they cost throughput. To keep that cost under
+	// 1%, at least 128 are used; to keep the state small, at most 1024.
 	Segments int `json:"segments,omitempty"`
 }
 
@@ -74,6 +74,23 @@ func (r Rate) Capacity() int {
 		return r.Burst
 	}
 	return r.Permits
+}
+
+// Period returns the time in which the whole Capacity comes back.
+func (r Rate) Period() time.Duration {
+	if r.Algorithm == TokenBucket {
+		return time.Duration(min(float64(r.Burst)*1e9/r.PermitsPerSecond, century))
+	}
+	return r.Window
+}
+
+// Resolution divides time, from the Unix epoch, into parts. The permits of one part can be recorded together, at the
+// time of the last, for under 1% of the limit.
+func (r Rate) Resolution() time.Duration {
+	if r.Algorithm == FixedWindow {
+		return r.Window
+	}
+	return max(r.Period()/time.Duration(min(max(r.Segments, 128), 1024)), 1)
 }
 
 // Within returns the most permits that can be granted in any span d.
