@@ -1,0 +1,171 @@
+package config
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+)
+
+// stillFor is how long files must go untouched before they are read: a save can take several writes.
+const stillFor = 500 * time.Millisecond
+
+// Watch calls changed each time the files have been still for 500 ms and hold something other than they last did.
+// A missing file is one more kind of content. It follows writes in place, renames, and swaps of any symlink on the way
+// to a file, which is how Kubernetes updates a ConfigMap or Secret.
+//
+// It asks for files again before and after each call of changed. It blocks until ctx ends, and then returns nil.
+func Watch(ctx context.Context, files func() []string, changed func()) error {
+	notifier, err := fsnotify.NewWatcher()
+	if err != nil {
+		return fmt.Errorf("watch the configuration: %w", err)
+	}
+	defer notifier.Close()
+
+	w := &watcher{notifier: notifier}
+	if _, err := w.look(files()); err != nil {
+		return err
+	}
+	still := time.NewTimer(stillFor)
+	still.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case event := <-notifier.Events:
+			if !w.relevant[filepath.Clean(event.Name)] {
+				continue
+			}
+			// The file may be somewhere new, and still being written.
+			if err := w.follow(); err != nil {
+				return err
+			}
+			still.Reset(stillFor)
+		case <-notifier.Errors: // events were lost
+			still.Reset(stillFor)
+		case <-still.C:
+			if err := w.settle(files, changed); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+type watcher struct {
+	notifier *fsnotify.Watcher
+	contents map[string][sha256.Size]byte // by file, as of the last call of changed
+	relevant map[string]bool              // every path on the way to a file
+}
+
+// settle reads the files before changed does, so that a save in between is seen again instead of missed.
+func (w *watcher) settle(files func() []string, changed func()) error {
+	differs, err := w.look(files())
+	if err != nil || !differs {
+		return err
+	}
+	changed()
+
+	before := w.contents
+	_, err = w.look(files())
+	for file := range w.contents {
+		if content, known := before[file]; known {
+			w.contents[file] = content
+		}
+	}
+	return err
+}
+
+// look starts watching files, then reads them, and reports whether one that it knew has changed.
+func (w *watcher) look(files []string) (differs bool, err error) {
+	before := w.contents
+	w.contents = make(map[string][sha256.Size]byte, len(files))
+	for _, file := range files {
+		w.contents[file] = [sha256.Size]byte{}
+	}
+	if err := w.follow(); err != nil {
+		return false, err
+	}
+	for _, file := range files {
+		if data, err := readRegularFile(file, maxFileSize); err == nil {
+			w.contents[file] = sha256.Sum256(data)
+		}
+		if content, known := before[file]; known && content != w.contents[file] {
+			differs = true
+		}
+	}
+	return differs, nil
+}
+
+// follow points the watches at wherever the files now lead.
+func (w *watcher) follow() error {
+	t := trail{relevant: map[string]bool{}, watch: map[string]bool{}}
+	for file := range w.contents {
+		path, err := filepath.Abs(file)
+		if err != nil {
+			return fmt.Errorf("watch %s: %w", file, err)
+		}
+		t.trace(path)
+	}
+	w.relevant = t.relevant
+	for _, path := range w.notifier.WatchList() {
+		if !t.watch[path] {
+			_ = w.notifier.Remove(path) // it fails only if the watch has gone with its file
+		}
+	}
+	for path := range t.watch {
+		// What has vanished or is closed to us cannot be loaded either, and must not end the watch on the rest.
+		if err := w.notifier.Add(path); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
+			return fmt.Errorf("watch %s: %w", path, err)
+		}
+	}
+	return nil
+}
+
+// A trail is the way from the root to some files.
+type trail struct {
+	relevant map[string]bool // each step
+	watch    map[string]bool // where a change to a step shows
+}
+
+// trace resolves an absolute path a step at a time. It watches the folder of each symlink, the folder of the last
+// step that it reaches, and the file itself, because a write to a file mounted into a container shows nowhere else.
+func (t trail) trace(path string) {
+	const maxLinks = 40
+	at, rest := splitRoot(path)
+	for links := 0; rest != "" && links < maxLinks; {
+		var name string
+		name, rest, _ = strings.Cut(rest, string(filepath.Separator))
+		step := filepath.Join(at, name)
+		t.relevant[step] = true
+
+		target, err := os.Readlink(step)
+		if err != nil {
+			if info, err := os.Lstat(step); err != nil || !info.IsDir() || rest == "" {
+				t.watch[at] = true
+				if err == nil && info.Mode().IsRegular() {
+					t.watch[step] = true
+				}
+				return
+			}
+			at = step
+			continue
+		}
+		t.watch[at] = true
+		if links++; filepath.IsAbs(target) {
+			at, target = splitRoot(target)
+		}
+		rest = filepath.Join(target, rest)
+	}
+}
+
+func splitRoot(path string) (root, rest string) {
+	root = filepath.VolumeName(path) + string(filepath.Separator)
+	return root, strings.TrimPrefix(filepath.Clean(path), root)
+}
