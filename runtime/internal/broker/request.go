@@ -1,0 +1,117 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// maxRequests keeps many groups, on many replicas, far below the length at which a server drops its API queue.
+	maxRequests = 32
+	// slotLease frees the place of a request that goes unanswered, so that a stream without a leader
+	// does not hold up the groups of other streams.
+	slotLease      = time.Second
+	requestTimeout = 5 * time.Second
+)
+
+// JetStream error codes that the client library has no names for.
+const (
+	codeNoPeers             jetstream.ErrorCode = 10005
+	codeInsufficientStorage jetstream.ErrorCode = 10047
+	codeInvalidStream       jetstream.ErrorCode = 10052
+	codeSubjectsOverlap     jetstream.ErrorCode = 10065
+	codeNotClustered        jetstream.ErrorCode = 10074
+	codeWorkQueueUnfiltered jetstream.ErrorCode = 10099
+	codeWorkQueueOverlap    jetstream.ErrorCode = 10100
+	codeMaxBytesRequired    jetstream.ErrorCode = 10113
+	codeMaxAckPending       jetstream.ErrorCode = 10121
+)
+
+// ErrNoStream means that a group's stream does not exist, or not yet.
+var ErrNoStream = errors.New("the stream does not exist")
+
+// Conflict is a disagreement between the config and the server that lasts until someone changes one of them.
+// Any other error from a Broker may pass by itself.
+type Conflict struct {
+	Field   string // a config key, or a setting of the durable or stream as the server names it
+	Problem string
+	Remedy  string
+}
+
+func (c *Conflict) Error() string { return c.Field + ": " + c.Problem + "; " + c.Remedy }
+
+// request makes one JetStream API call, which publishes to api (without the prefix) or a subject below it.
+// It waits its turn, and fails at once while disconnected or when the subject is denied.
+func request[T any](ctx context.Context, b *Broker, api string, call func(context.Context) (T, error)) (T, error) {
+	var none T
+	select {
+	case b.slots <- struct{}{}:
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+	release := sync.OnceFunc(func() { <-b.slots })
+	defer release()
+	defer time.AfterFunc(slotLease, release).Stop()
+
+	if ok, why := b.Connected(); !ok {
+		return none, errors.New(why)
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	defer b.denials.await(api, fail)()
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+
+	result, err := call(ctx)
+	switch {
+	case errors.Is(err, context.Canceled):
+		err = context.Cause(ctx)
+	case errors.Is(err, context.DeadlineExceeded):
+		err = fmt.Errorf("JetStream did not answer on %s%s: %w", b.apiPrefix, api, err)
+	case errors.Is(err, nats.ErrNoResponders):
+		err = fmt.Errorf("nothing answers on %s%s; check that JetStream is enabled, and nats.domain: %w", b.apiPrefix, api, err)
+	}
+	return result, err
+}
+
+// refusal returns the server's own answer within err, or a zero one.
+func refusal(err error) jetstream.APIError {
+	if refused, ok := errors.AsType[*jetstream.APIError](err); ok && refused != nil {
+		return *refused
+	}
+	return jetstream.APIError{}
+}
+
+// lasting reports whether the server would refuse the same request again.
+func lasting(refused jetstream.APIError) bool {
+	const badRequest = 400
+	switch refused.ErrorCode {
+	case codeInvalidStream, codeNotClustered:
+		return true
+	case codeNoPeers, jetstream.JSErrCodeStreamNameInUse, jetstream.JSErrCodeConsumerExists, jetstream.JSErrCodeConsumerDoesNotExist:
+		return false
+	}
+	return refused.Code == badRequest
+}
+
+// each calls do for every item, as many at once as requests may run, and returns the results in order.
+func each[T, R any](items []T, do func(T) R) []R {
+	results := make([]R, len(items))
+	var calls errgroup.Group
+	calls.SetLimit(maxRequests)
+	for i, item := range items {
+		calls.Go(func() error {
+			results[i] = do(item)
+			return nil
+		})
+	}
+	_ = calls.Wait()
+	return results
+}
