@@ -1,0 +1,301 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/resilience"
+	"github.com/weir/weir/runtime/internal/config"
+)
+
+// Gate is a circuit's answer to a message that wants to run.
+type Gate struct {
+	State     resilience.State
+	ProbeFree bool      // a probe is due and unclaimed
+	NextProbe time.Time // zero when closed or held open; in the past without ProbeFree while probes are running
+	Ramp      float64   // in (0, 1]: the share of its concurrency that a group may use after the circuit closed
+	Ticket    Ticket    // when closed
+}
+
+// Ticket allows one call, and ties its result to the circuit as it was.
+type Ticket struct {
+	Probe bool
+	key   string
+	epoch int64
+	id    int64 // of the probe
+}
+
+// Kind is how a call ended.
+type Kind = resilience.Outcome
+
+// The kinds of result. A neutral one does not count, and frees a probe's place.
+const (
+	Success = resilience.Success
+	Failure = resilience.Failure
+	Neutral = resilience.Neutral
+)
+
+// Result is the end of a call.
+type Result struct {
+	Kind      Kind
+	Immediate bool   // a failure that opens the circuit at once
+	Error     string // of a failure
+	Message   string // names the message that failed
+}
+
+// Breaker is a circuit for each key, which is "" without key_by. A key that has not failed lately is closed and has no
+// circuit in memory. Its methods are safe for concurrent use.
+type Breaker struct {
+	f    *Fleet
+	name string
+
+	mu       sync.Mutex
+	config   *config.Breaker // nil while the breaker is known only from other replicas' records
+	listed   bool            // in the current configuration
+	store    Store
+	era      int // grows whenever revisions stop being comparable with earlier ones
+	circuits map[string]*circuit
+	blocked  map[*circuit]struct{} // with waiters for a place that another probe fills
+	probing  map[Ticket]struct{}   // this replica's probes
+	traffic  traffic
+}
+
+// Check asks whether a message may run. Unless the circuit is closed, w is woken when the circuit moves or a
+// running probe gives up its place; the caller times NextProbe itself. w may be nil. It never blocks.
+func (b *Breaker) Check(key string, now time.Time, w Waiter) Gate {
+	key = shortKey(key)
+	gate := Gate{Ramp: 1, Ticket: Ticket{key: key}}
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	c := b.circuits[key]
+	if c == nil {
+		return gate
+	}
+	if gate.State = c.Circuit.State; gate.State == resilience.Closed {
+		gate.Ticket.epoch = c.Circuit.Epoch
+		if ramp := b.config.RampUp; ramp > 0 && !c.Circuit.ClosedAt.IsZero() {
+			gate.Ramp = float64(min(max(now.Sub(c.Circuit.ClosedAt), 1), ramp)) / float64(ramp)
+		}
+		return gate
+	}
+	gate.NextProbe, gate.ProbeFree = c.Circuit.NextProbe(c.settings), c.Circuit.ProbeFree(c.settings, now)
+	c.waiters.add(w)
+	if w != nil && !gate.ProbeFree && !c.Circuit.Held && !now.Before(gate.NextProbe) {
+		b.blocked[c] = struct{}{}
+	}
+	return gate
+}
+
+// Current reports whether the circuit has not moved since the ticket was given. It never blocks.
+func (b *Breaker) Current(t Ticket) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	c := b.circuits[t.key]
+	if t.Probe {
+		return c != nil && c.Circuit.Awaits(b.f.replica, t.id)
+	}
+	return c == nil || c.Circuit.Admits(t.epoch)
+}
+
+// ClaimProbe takes a place for a probe, if one is free in the whole fleet, or without KV as far as this replica
+// knows. message names the probe in the status. The place is held until the ticket is reported, which it must be.
+// It blocks for a request or two.
+func (b *Breaker) ClaimProbe(ctx context.Context, key, message string) (Ticket, bool) {
+	if !b.Check(key, time.Now(), nil).ProbeFree {
+		return Ticket{}, false
+	}
+	t, claimed := Ticket{Probe: true, key: strings.Clone(shortKey(key))}, false
+	claim := func(r *circuitRecord, s resilience.BreakerSettings) error {
+		now := time.Now().Round(0)
+		lease := resilience.Lease{Holder: b.f.replica, Since: now, Until: now.Add(leaseTerm)}
+		if t.id, claimed = r.Circuit.Claim(s, lease, clip(message, maxKeyLength)); !claimed {
+			return errUnchanged
+		}
+		r.noteState(now)
+		return nil
+	}
+	err := b.commit(ctx, t.key, claim)
+	if err != nil && (ctx.Err() != nil || errors.Is(err, ErrConflict)) {
+		return Ticket{}, false
+	}
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err != nil {
+		c := b.circuit(t.key)
+		if claim(&c.circuitRecord, c.settings) == nil {
+			b.moved(c, time.Now())
+			b.post(c, atOnce)
+		}
+	}
+	if !claimed {
+		return Ticket{}, false
+	}
+	b.probing[t] = struct{}{}
+	return t, true
+}
+
+// Report records the result of a ticket's call. It returns true if the call was no probe and the circuit had stayed
+// closed, which makes a failure an attempt, the tripping one too. A circuit that it moves does so here at once, and
+// on the other replicas a write later. It never blocks.
+func (b *Breaker) Report(t Ticket, r Result, now time.Time) (closed bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if t.Probe {
+		b.endProbe(t, r, now)
+		return false
+	}
+	c := b.circuits[t.key]
+	if c != nil && !c.Circuit.Admits(t.epoch) {
+		return false
+	}
+	switch {
+	case r.Kind == Success:
+		b.succeed(t.key, c, now)
+	case r.Kind == Failure:
+		b.fail(t.key, c, r, now)
+	case c != nil && b.sharesSuccess(c, now):
+		c.LastSetback = latest(c.LastSetback, now)
+		b.post(c, eventually)
+	}
+	return true
+}
+
+// SucceededSince reports whether a call with this key is known to have succeeded after t. Other replicas' successes
+// are known, within a second, while the circuit has failures in its window. It never blocks.
+func (b *Breaker) SucceededSince(key string, t time.Time) bool {
+	key = shortKey(key)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	c := b.circuits[key]
+	return c != nil && c.LastSuccess.After(t) || b.traffic.lastSuccess(key).After(t)
+}
+
+func (b *Breaker) succeed(key string, c *circuit, now time.Time) {
+	b.countCall(key, c, false, now)
+	if c == nil {
+		b.traffic.succeeded(key, now)
+		return
+	}
+	c.LastSuccess = latest(c.LastSuccess, now)
+	// SucceededSince is asked about the time of a setback, so one success after each is all that others need.
+	if !c.sharedSuccess.After(c.LastSetback) && b.sharesSuccess(c, now) {
+		c.sharedSuccess = now
+		b.post(c, eventually)
+	}
+}
+
+func (b *Breaker) sharesSuccess(c *circuit, now time.Time) bool {
+	return len(c.Circuit.Failures) > 0 && b.config.Scope != config.Process && b.f.Replicas() > 1 &&
+		now.Sub(c.LastFailure.At) < c.settings.SamplingWindow
+}
+
+func (b *Breaker) fail(key string, c *circuit, r Result, now time.Time) {
+	if c == nil {
+		if len(b.circuits) >= maxKeys {
+			b.traffic.uncounted++
+			return
+		}
+		c = b.circuit(key)
+	}
+	b.countCall(key, c, true, now)
+	c.noteFailure(r, now)
+	c.LastSetback, c.unsent = latest(c.LastSetback, now), true
+	c.Circuit.Fail(c.settings, b.f.breakers.source, now)
+	if r.Immediate {
+		c.Circuit.Trip(now)
+	}
+	b.judge(c, now)
+
+	switch {
+	case c.Circuit.State != resilience.Closed:
+		b.moved(c, now)
+		b.post(c, atOnce)
+	case c.Circuit.FailureCount(c.settings, now) <= c.settings.FailureThreshold:
+		b.post(c, soon)
+	default:
+		b.post(c, eventually) // only failure_rate keeps it closed, and the others know that the threshold is reached
+	}
+}
+
+func (b *Breaker) countCall(key string, c *circuit, failed bool, now time.Time) {
+	switch {
+	case c != nil && c.settings.FailureRate > 0:
+		b.traffic.count(key, c.settings, failed, now)
+	case c == nil:
+		if s := b.settings(key); s.FailureRate > 0 {
+			b.traffic.count(key, s, failed, now)
+		}
+	}
+}
+
+// judge opens a closed circuit that has failed enough.
+func (b *Breaker) judge(c *circuit, now time.Time) {
+	share, calls := b.traffic.failedShare(c.Key, c.settings, now)
+	// While calls succeed elsewhere, the first few of a replica that has just started are no measure of a rate.
+	if calls < c.settings.FailureThreshold && now.Sub(c.LastSuccess) < c.settings.SamplingWindow {
+		share = 0
+	}
+	c.Circuit.Judge(c.settings, share, now)
+}
+
+func (b *Breaker) endProbe(t Ticket, r Result, now time.Time) {
+	delete(b.probing, t)
+	c := b.circuits[t.key]
+	if c == nil {
+		return
+	}
+	if c.Circuit.Awaits(b.f.replica, t.id) {
+		switch r.Kind {
+		case Success:
+			c.LastSuccess = latest(c.LastSuccess, now)
+		case Failure:
+			c.noteFailure(r, now)
+		}
+	}
+	c.Circuit.Finish(c.settings, b.f.replica, t.id, r.Kind, now)
+	b.moved(c, now)
+	b.post(c, atOnce)
+}
+
+// circuit returns a key's circuit, making it if need be.
+func (b *Breaker) circuit(key string) *circuit {
+	c := b.circuits[key]
+	if c == nil {
+		key = strings.Clone(key)
+		c = &circuit{settings: b.settings(key)}
+		c.Breaker, c.Key, c.LastSuccess = b.name, key, b.traffic.lastSuccess(key)
+		b.circuits[key] = c
+	}
+	return c
+}
+
+func (b *Breaker) settings(key string) resilience.BreakerSettings {
+	if b.config == nil {
+		return resilience.BreakerSettings{}
+	}
+	if s, ok := b.config.Overrides[key]; ok {
+		return s
+	}
+	return b.config.Settings
+}
+
+// moved tells everyone concerned that a circuit may have changed.
+func (b *Breaker) moved(c *circuit, now time.Time) {
+	c.noteState(now)
+	if state := c.Circuit.State; state != c.announced {
+		c.announced = state
+		if state == resilience.Closed {
+			delete(b.traffic.calls, c.Key)
+		}
+		if b.listed {
+			b.f.breakers.transitioned(b.name, c.Key, state)
+		}
+	}
+	delete(b.blocked, c)
+	c.waiters.wakeAll()
+}
