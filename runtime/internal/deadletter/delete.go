@@ -1,18 +1,16 @@
 package deadletter
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"sync/atomic"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 )
 
+// deleteWorkers bounds a process's deletions in flight, over all groups: they share the server's queue of API requests.
 const deleteWorkers = 64
 
 // place is where a letter lies in the stream.
@@ -44,8 +42,7 @@ func (s *Store) deleteAll(ctx context.Context, seqs []uint64) (uint64, error) {
 	for range min(len(seqs), deleteWorkers) {
 		workers.Go(func() error {
 			for i := next.Add(1) - 1; i < uint64(len(seqs)); i = next.Add(1) - 1 {
-				_, err := s.request(ctx, "MSG.DELETE", fmt.Appendf(nil, `{"seq":%d,"no_erase":true}`, seqs[i]))
-				switch {
+				switch err := s.deleteOne(ctx, seqs[i]); {
 				case err == nil:
 					deleted.Add(1)
 				case !isGone(err):
@@ -59,6 +56,15 @@ func (s *Store) deleteAll(ctx context.Context, seqs []uint64) (uint64, error) {
 	return deleted.Load(), err
 }
 
+func (s *Store) deleteOne(ctx context.Context, seq uint64) error {
+	if err := s.deleting.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.deleting.Release(1)
+	_, err := s.request(ctx, "MSG.DELETE", apiRequest{Seq: seq, NoErase: true})
+	return err
+}
+
 func isGone(err error) bool {
 	const sequenceNotFound, deleteFailed = 10043, 10057
 	api, ok := errors.AsType[*jetstream.APIError](err)
@@ -67,39 +73,9 @@ func isGone(err error) bool {
 
 // purgeThrough deletes the messages under a subject filter up to and including a sequence, in one request.
 func (s *Store) purgeThrough(ctx context.Context, subject string, seq uint64) (uint64, error) {
-	body, err := json.Marshal(jetstream.StreamPurgeRequest{Subject: subject, Sequence: seq + 1})
-	if err != nil {
-		return 0, err
-	}
-	purged, err := s.request(ctx, "PURGE", body)
+	answer, err := s.request(ctx, "PURGE", apiRequest{Filter: subject, Seq: seq + 1})
 	if err != nil {
 		return 0, fmt.Errorf("purge dead letters: %w", err)
 	}
-	return purged, nil
-}
-
-// request calls the stream's API directly, because the client's Purge drops the count, and its DeleteMsg the error code.
-func (s *Store) request(ctx context.Context, verb string, body []byte) (purged uint64, err error) {
-	opts := s.js.Options()
-	prefix := strings.TrimSuffix(cmp.Or(opts.APIPrefix, jetstream.DefaultAPIPrefix), ".")
-	if opts.Domain != "" {
-		prefix = "$JS." + opts.Domain + ".API"
-	}
-	return ask(ctx, s, func(ctx context.Context, stream jetstream.Stream) (uint64, error) {
-		msg, err := s.conn.RequestWithContext(ctx, prefix+".STREAM."+verb+"."+stream.CachedInfo().Config.Name, body)
-		if err != nil {
-			return 0, err
-		}
-		var answer struct {
-			Error  *jetstream.APIError `json:"error"`
-			Purged uint64              `json:"purged"`
-		}
-		if err := json.Unmarshal(msg.Data, &answer); err != nil {
-			return 0, err
-		}
-		if answer.Error != nil {
-			return 0, answer.Error
-		}
-		return answer.Purged, nil
-	})
+	return answer.Purged, nil
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 const (
@@ -76,17 +77,17 @@ func (lb *label) header() (string, error) {
 }
 
 // record reads a stored message. One that cannot be understood is still a record, with a Problem.
-func (p layout) record(subject string, seq uint64, stored time.Time, h nats.Header, data []byte) *record {
-	r := &record{seq: seq, inline: data}
-	r.shelf, _ = p.shelf(subject)
-	err := json.Unmarshal([]byte(h.Get(labelHeader)), &r.label)
+func (p layout) record(m *jetstream.RawStreamMsg) *record {
+	r := &record{seq: m.Sequence, inline: m.Data}
+	r.shelf, _ = p.shelf(m.Subject)
+	err := json.Unmarshal([]byte(m.Header.Get(labelHeader)), &r.label)
 	switch {
 	case r.V > version:
 		r.label = label{Entry: Entry{Problem: newerVersion(r.V)}}
 	case err != nil || r.V != version:
 		r.label = label{Entry: Entry{Problem: "its " + labelHeader + " header is missing or damaged"}}
 	}
-	r.ID, r.Group, r.Class, r.DeadAt = formatID(seq, stored), r.shelf.group, r.shelf.classes.first(), stored.UTC()
+	r.ID, r.Group, r.Class, r.DeadAt = formatID(m.Sequence, m.Time), r.shelf.group, r.shelf.classes.first(), m.Time.UTC()
 	return r
 }
 

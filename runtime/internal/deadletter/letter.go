@@ -22,8 +22,9 @@ var (
 
 // Letter is a message that its group gave up on, with the reason.
 type Letter struct {
-	ID     string    // the letter's own; set on reading
-	DeadAt time.Time // when the stream stored it; set on reading
+	ID      string    // the letter's own; set on reading
+	DeadAt  time.Time // when the stream stored it; set on reading
+	Resumed bool      // set by Feed: the letter may have been offered before, here or by a replica that died
 
 	MessageID string
 	Group     string

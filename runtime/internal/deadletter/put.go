@@ -24,44 +24,38 @@ const (
 // Put stores a letter, and returns nil only once the dead-letter stream has confirmed all of it. The same message
 // put twice with the same Replays, within the stream's duplicate window, is one letter. Put is safe for concurrent use.
 func (s *Store) Put(ctx context.Context, l *Letter) error {
-	if _, err := s.put(ctx, l); err != nil {
+	if err := s.put(ctx, l); err != nil {
 		return fmt.Errorf("store dead letter: %w", err)
 	}
 	return nil
 }
 
-// put returns the letter's sequence.
-func (s *Store) put(ctx context.Context, l *Letter) (uint64, error) {
+func (s *Store) put(ctx context.Context, l *Letter) error {
 	if l.Group == "" || len(l.Group) > maxName || len(classListOf(l)) > maxClasses {
-		return 0, fmt.Errorf("%w: a letter needs a group of 1 to %d bytes, and classes of at most %d in all", ErrInvalid, maxName, maxClasses)
+		return fmt.Errorf("%w: a letter needs a group of 1 to %d bytes, and classes of at most %d in all", ErrInvalid, maxName, maxClasses)
 	}
 	ctx, cancel := context.WithTimeout(ctx, putTimeout)
 	defer cancel()
 
 	sh, err := s.shelve(ctx, l)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	ack, err := s.write(ctx, l, sh, true)
-	if err != nil {
-		return 0, err
-	}
-	if !ack.Duplicate {
-		return ack.Sequence, nil
+	if err != nil || !ack.Duplicate {
+		return err
 	}
 
 	// The server remembers an ID, not a letter: the first may have been purged since, or never have found room.
 	first, err := s.letterAt(ctx, ack.Sequence)
 	switch {
 	case err == nil && identity(first) == identity(l):
-		return ack.Sequence, nil
+		return nil
 	case err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrUnreadable):
-		return 0, err
+		return err
 	}
-	if ack, err = s.write(ctx, l, sh, false); err != nil {
-		return 0, err
-	}
-	return ack.Sequence, nil
+	_, err = s.write(ctx, l, sh, false)
+	return err
 }
 
 // identity is equal for two letters of one failure. It covers the content, which an edit changes.

@@ -4,49 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
-
-const requestTimeout = 10 * time.Second
-
-func (s *Store) bind(ctx context.Context) (jetstream.Stream, error) {
-	if stream := s.stream.Load(); stream != nil {
-		return *stream, nil
-	}
-	stream, err := s.open(ctx)
-	if err != nil {
-		return nil, err
-	}
-	s.stream.Store(&stream)
-	return stream, nil
-}
-
-func (s *Store) unbind() { s.stream.Store(nil) }
-
-// ask makes one request of the stream, within requestTimeout. A stream that has gone is made anew.
-func ask[T any](ctx context.Context, s *Store, request func(context.Context, jetstream.Stream) (T, error)) (answer T, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	for range 2 {
-		var stream jetstream.Stream
-		if stream, err = s.bind(ctx); err != nil {
-			break
-		}
-		if answer, err = request(ctx, stream); !errors.Is(err, jetstream.ErrStreamNotFound) {
-			break
-		}
-		s.unbind()
-	}
-	return answer, err
-}
 
 // census is the server's count of the messages under a subject filter, and the stream's state at that moment.
 type census struct {
 	*jetstream.StreamInfo
 	shelves map[shelf]uint64
-	letters uint64
 }
 
 func (s *Store) census(ctx context.Context, subject string) (*census, error) {
@@ -60,37 +26,40 @@ func (s *Store) census(ctx context.Context, subject string) (*census, error) {
 	for subject, n := range info.State.Subjects {
 		if sh, ok := s.layout.shelf(subject); ok {
 			c.shelves[sh] += n
-			c.letters += n
 		}
 	}
 	return c, nil
 }
 
-// message returns the stored message with a sequence, or nil if there is none.
-func (s *Store) message(ctx context.Context, seq uint64, opts ...jetstream.GetMsgOpt) (*jetstream.RawStreamMsg, error) {
-	msg, err := ask(ctx, s, func(ctx context.Context, stream jetstream.Stream) (*jetstream.RawStreamMsg, error) {
-		return stream.GetMsg(ctx, seq, opts...)
-	})
-	if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
+// message returns the stored message with a sequence or, given a subject filter, the first under it from that sequence
+// on. It returns nil if there is none.
+func (s *Store) message(ctx context.Context, seq uint64, filter string) (*jetstream.RawStreamMsg, error) {
+	answer, err := s.request(ctx, "MSG.GET", apiRequest{Seq: seq, NextBySubject: filter})
+	if api, ok := errors.AsType[*jetstream.APIError](err); ok && api.ErrorCode == jetstream.JSErrCodeMessageNotFound {
+		return nil, nil
+	}
+	if err != nil {
 		return nil, fmt.Errorf("read dead letters: %w", err)
 	}
-	return msg, nil
+	m := answer.Message
+	header, _ := nats.DecodeHeadersMsg(m.Header) // a part has none, and a letter without is found unreadable
+	return &jetstream.RawStreamMsg{Subject: m.Subject, Sequence: m.Seq, Time: m.Time, Header: header, Data: m.Data}, nil
 }
 
-// recordAt returns the letter with a sequence, or nil if there is none.
-func (s *Store) recordAt(ctx context.Context, seq uint64, opts ...jetstream.GetMsgOpt) (*record, error) {
-	msg, err := s.message(ctx, seq, opts...)
+// recordAt is message for letters.
+func (s *Store) recordAt(ctx context.Context, seq uint64, filter string) (*record, error) {
+	msg, err := s.message(ctx, seq, filter)
 	if msg == nil {
 		return nil, err
 	}
 	if _, ok := s.layout.shelf(msg.Subject); !ok {
 		return nil, nil
 	}
-	return s.layout.record(msg.Subject, msg.Sequence, msg.Time, msg.Header, msg.Data), nil
+	return s.layout.record(msg), nil
 }
 
 func (s *Store) letterAt(ctx context.Context, seq uint64) (*Letter, error) {
-	r, err := s.recordAt(ctx, seq)
+	r, err := s.recordAt(ctx, seq, "")
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +76,7 @@ func (s *Store) load(ctx context.Context, r *record) (*Letter, error) {
 	}
 	body := r.inline
 	for _, seq := range r.Parts {
-		part, err := s.message(ctx, seq)
+		part, err := s.message(ctx, seq, "")
 		if err != nil {
 			return nil, err
 		}
@@ -121,7 +90,7 @@ func (s *Store) load(ctx context.Context, r *record) (*Letter, error) {
 
 // missingPart tells a letter that was deleted while it was being read from one that is damaged.
 func (s *Store) missingPart(ctx context.Context, r *record) error {
-	still, err := s.message(ctx, r.seq)
+	still, err := s.message(ctx, r.seq, "")
 	switch {
 	case err != nil:
 		return err

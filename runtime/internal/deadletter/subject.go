@@ -58,6 +58,12 @@ func (p layout) dead(sh shelf) string {
 
 func (p layout) part(group string) string { return string(p) + ".part." + token(group) + ".data" }
 
+// partOf returns the group of a part's subject, and reports whether it is one.
+func (p layout) partOf(subject string) (group string, ok bool) {
+	rest, ok := strings.CutPrefix(subject, string(p)+".part.")
+	return untoken(strings.TrimSuffix(rest, ".data")), ok
+}
+
 // everything matches a group's letters and parts; every group's, if group is empty.
 func (p layout) everything(group string) string { return string(p) + ".*." + tokenOrAny(group) + ".>" }
 
