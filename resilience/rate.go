@@ -44,7 +44,7 @@ func (a *Algorithm) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Rate is a limit: an algorithm and its numbers, which must be positive. Those of the other algorithms are ignored.
+// Rate is a limit: an algorithm and its numbers. Those of the other algorithms are ignored.
 type Rate struct {
 	Algorithm Algorithm `json:"algorithm"`
 
@@ -58,6 +58,14 @@ type Rate struct {
 	// after its last permit, so coarse parts never break the limit, but they cost throughput. To keep that cost under
 	// 1%, at least 128 are used; to keep the state small, at most 1024.
 	Segments int `json:"segments,omitempty"`
+}
+
+// Valid reports whether the algorithm is known and has the numbers that it needs. No other method may be used if not.
+func (r Rate) Valid() bool {
+	if r.Algorithm == TokenBucket {
+		return r.PermitsPerSecond > 0 && r.Burst > 0
+	}
+	return r.Algorithm <= SlidingWindow && r.Permits > 0 && r.Window > 0
 }
 
 // PerSecond returns the rate that the limit sustains.

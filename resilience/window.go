@@ -9,7 +9,7 @@ import (
 
 // expiry returns the time from which s no longer counts.
 func (l *Limiter) expiry(s Spend) int64 {
-	window := int64(l.Rate.Window)
+	window := min(int64(l.Rate.Window), int64(century))
 	if l.Rate.Algorithm == FixedWindow {
 		return s.At - s.At%window + window
 	}
@@ -62,7 +62,7 @@ func (l *Limiter) windowSpend(n int, at int64) {
 
 	newest := l.Spends[len(l.Spends)-1].At
 	live := slices.IndexFunc(l.Spends, func(s Spend) bool { return l.expiry(s) > newest })
-	l.Spends = slices.Delete(l.Spends, 0, live)
+	l.Spends = slices.Delete(l.Spends, 0, max(live, 0))
 }
 
 // windowAbsorb raises the log until, from every time on, it counts at least as many permits as other does.
