@@ -119,6 +119,24 @@ func TestDomainAndInboxPrefix(t *testing.T) {
 	require.ErrorContains(t, b.EnsureStreams(t.Context(), &wrong), "nats.domain")
 }
 
+func TestADomainBehindALeafNode(t *testing.T) {
+	t.Parallel()
+	leafs := natstest.FreeAddr(t)
+	hub := newFixture(t, natstest.StartWith(t, `jetstream {domain: hub}, leafnodes {listen: "`+leafs+`"}`))
+	hub.orders()
+	plan := newPlan(natstest.StartWith(t, `jetstream {domain: edge}, leafnodes {remotes: [{url: "nats://`+leafs+`"}]}`).URL())
+	plan.NATS.Domain = "hub"
+	b, _ := open(t, plan)
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		_, err := b.Bind(t.Context(), newGroup("billing"), true)
+		assert.NoError(c, err)
+	}, patience, tick)
+	assert.Equal(t, "shop", hub.durableConfig("billing").Metadata["weir.fleet"])
+
+	must(must(b.StateBucket(t.Context(), plan)).PutString(t.Context(), "key", "value"))
+	assert.Equal(t, "value", string(must(must(hub.js.KeyValue(t.Context(), "state")).Get(t.Context(), "key")).Value()))
+}
+
 func TestADeniedSubjectIsNamed(t *testing.T) {
 	t.Parallel()
 	server := natstest.StartWith(t, `authorization {users: [

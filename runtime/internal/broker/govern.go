@@ -89,7 +89,7 @@ func (b *Broker) createDurable(ctx context.Context, g *config.Group, last *Durab
 
 // resume is where the successor of a deleted durable starts, so as to skip nothing that d would have delivered.
 func (d *Durable) resume(stream *jetstream.StreamInfo) config.StartAt {
-	sameStream := stream.Created.Equal(d.stream.CachedInfo().Created)
+	sameStream := stream.Created.Equal(d.stream.CachedInfo().Created) || olderThanItSays(stream)
 	// Until its first ack, a replicated durable may report a floor of zero wherever it began.
 	floorKnown := d.firstUnsettled() > 1 || d.settings.OptStartSeq > 0 || d.settings.DeliverPolicy == jetstream.DeliverAllPolicy
 	switch {

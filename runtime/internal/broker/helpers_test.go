@@ -2,6 +2,7 @@ package broker_test
 
 import (
 	"bytes"
+	"flag"
 	"log/slog"
 	"strings"
 	"sync"
@@ -24,7 +25,10 @@ const (
 	tick     = 5 * time.Millisecond
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "12") // these tests mostly wait, for elections, pings and reconnects
+	goleak.VerifyTestMain(m)
+}
 
 func newPlan(urls ...string) *config.Plan {
 	return &config.Plan{
@@ -171,6 +175,13 @@ func (f *fixture) consumer(name string) jetstream.Consumer {
 func (f *fixture) durableConfig(name string) jetstream.ConsumerConfig {
 	f.t.Helper()
 	return f.consumer(name).CachedInfo().Config
+}
+
+// awaitPending waits for a durable to count new messages, which it does after they are confirmed.
+func (f *fixture) awaitPending(name string, n uint64) {
+	f.t.Helper()
+	consumer := f.consumer(name)
+	require.Eventually(f.t, func() bool { return must(consumer.Info(f.t.Context())).NumPending == n }, patience, tick)
 }
 
 func (f *fixture) next(name string) jetstream.Msg {

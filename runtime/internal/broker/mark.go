@@ -45,9 +45,14 @@ func checkVersion(what string, metadata map[string]string) *Conflict {
 // duplicates. So the mark counts only where the server's answer is provably wrong: the stream has something older in it.
 func streamCreated(stream *jetstream.StreamInfo, durable *jetstream.ConsumerInfo) time.Time {
 	marked, err := time.Parse(time.RFC3339Nano, durable.Config.Metadata[markStreamCreated])
-	olderMessage := stream.State.Msgs > 0 && stream.Config.Mirror == nil && stream.State.FirstTime.Before(stream.Created)
-	if err == nil && (olderMessage || durable.Created.Before(stream.Created)) {
+	if err == nil && (olderThanItSays(stream) || durable.Created.Before(stream.Created)) {
 		return marked
 	}
 	return stream.Created
+}
+
+// olderThanItSays reports whether a stream holds a message from before its creation. A mirror may, as it keeps
+// the times of its origin.
+func olderThanItSays(stream *jetstream.StreamInfo) bool {
+	return stream.State.Msgs > 0 && stream.Config.Mirror == nil && stream.State.FirstTime.Before(stream.Created)
 }
