@@ -1,0 +1,118 @@
+package group
+
+import (
+	"time"
+
+	"github.com/weir/weir/runtime/internal/broker"
+)
+
+// doubt is raised when deliveries may not be what they seem: the durable may have been replaced or widened, or, in an
+// exclusive group, some may have gone elsewhere. New messages wait until a later look at the durable clears it.
+type doubt struct {
+	active      bool
+	raised      time.Time
+	consumerSeq uint64 // of the last delivery
+
+	// An exclusive group must also come to hold every pending message.
+	missing int
+	streak  int // redeliveries in a row
+	askAt   time.Time
+}
+
+// question raises a doubt.
+func (s *session) question(now time.Time) {
+	s.doubt.active, s.doubt.raised = true, now
+	s.g.askRecheck()
+}
+
+// follow checks that a delivery comes where it should in the durable's sequence.
+func (s *session) follow(d broker.Delivery, now time.Time) {
+	last := s.doubt.consumerSeq
+	s.doubt.consumerSeq = d.ConsumerSeq
+	if d.ConsumerSeq <= last || (s.role != "" && d.ConsumerSeq != last+1) {
+		s.question(now)
+	}
+}
+
+// took notes a message that came during the doubt.
+func (d *doubt) took(delivery broker.Delivery, g *Group) {
+	if delivery.Count == 1 {
+		d.streak = 0
+		return
+	}
+	d.streak++
+	if d.missing--; d.missing == 0 {
+		g.askRecheck()
+	}
+}
+
+// recall pulls the pending messages that an exclusive group lacks. They come once their deadline has passed, and until
+// then a pull brings fresh ones instead, so it asks for one now and then, and for more while redeliveries keep coming.
+func (s *session) recall(now time.Time) {
+	d := &s.doubt
+	if d.missing <= 0 || s.puller.Asked() > 0 || (d.streak == 0 && now.Before(d.askAt)) {
+		return
+	}
+	d.askAt = now.Add(min(s.durable.AckWait/20, time.Second))
+	s.puller.Ask(min(d.missing, max(1, 4*d.streak)), now)
+}
+
+// observe takes in the durable as it was at some time after began, and says when to look again.
+func (s *session) observe(d *broker.Durable, began time.Time) (next time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.puller == nil || s.phase != serving {
+		return lookInDoubt
+	}
+	now := time.Now()
+	last := s.durable
+	s.durable = d
+	s.puller.Fit(d)
+	s.pace.fit(d.RTT)
+	s.upkeep.observe(last, d)
+	if s.doubt.active && began.After(s.doubt.raised) {
+		s.resolve(d, now)
+	}
+	s.done.forgetThrough(d.AckFloor.Stream)
+	s.advance(now)
+
+	switch {
+	case s.doubt.active:
+		return lookInDoubt
+	case s.dozing && d.Pending == 0 && d.AckPending == 0 && d.Delivered.Consumer == last.Delivered.Consumer:
+		s.upkeep.resting = true
+		return lookIdle
+	}
+	return lookBusy
+}
+
+// resolve ends the doubt, unless an exclusive group still lacks some of the messages that were pending in d.
+func (s *session) resolve(d *broker.Durable, now time.Time) {
+	if s.role != "" {
+		s.doubt.missing = d.AckPending
+		for seq := range s.held {
+			if seq > d.AckFloor.Stream && seq <= d.Delivered.Stream {
+				s.doubt.missing--
+			}
+		}
+		s.doubt.consumerSeq = max(s.doubt.consumerSeq, d.Delivered.Consumer)
+		if s.doubt.missing > 0 {
+			return
+		}
+	}
+	s.doubt = doubt{consumerSeq: s.doubt.consumerSeq}
+	s.lift(&s.whole)
+	if s.count[unverified] == 0 {
+		return
+	}
+	for _, it := range s.items() {
+		switch {
+		case it.stage != unverified:
+		case s.done.has(it.seq):
+			s.settler.Ack(it.reply)
+			s.release(it, true)
+		default:
+			s.accept(it, now)
+		}
+	}
+}

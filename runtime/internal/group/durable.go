@@ -1,0 +1,151 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/weir/weir/runtime/internal/broker"
+	"github.com/weir/weir/runtime/internal/config"
+)
+
+const (
+	lookTimeout = 5 * time.Second
+
+	// The time between two looks at the durable.
+	lookAtMost  = 20 * time.Millisecond
+	lookInDoubt = 250 * time.Millisecond
+	lookUnbound = time.Second
+	lookBusy    = 2 * time.Second
+	lookIdle    = 15 * time.Second
+
+	sweepEvery = time.Minute
+)
+
+// bind waits until the durable is fit for use, and returns it with the settings that it was checked against.
+// It returns nil when ctx ends.
+func (g *Group) bind(ctx context.Context) (*broker.Durable, *config.Group) {
+	for {
+		g.mu.Lock()
+		last := g.durable
+		g.mu.Unlock()
+		if d, cfg, err := g.look(ctx, last); err == nil {
+			return d, cfg
+		}
+		if !g.pause(ctx, lookUnbound) {
+			return nil, nil
+		}
+	}
+}
+
+// watch follows d, and returns when ctx ends or the group can't go on as it was bound.
+func (g *Group) watch(ctx context.Context, d *broker.Durable, bound *config.Group) {
+	swept := time.Now()
+	for wait := lookBusy; g.pause(ctx, wait); {
+		began := time.Now()
+		next, cfg, err := g.look(ctx, d)
+		s := g.current()
+
+		var conflict *broker.Conflict
+		switch {
+		case !sameShape(bound, cfg), errors.As(err, &conflict):
+			return
+		case errors.Is(err, broker.ErrNoStream), err == nil && !sameDurable(d, next):
+			// The ack subjects that the session holds may now name other messages.
+			if s != nil {
+				s.abandon()
+			}
+			return
+		case err != nil:
+			wait = lookUnbound
+			continue
+		}
+
+		d, wait = next, lookBusy
+		if s == nil {
+			continue
+		}
+		wait = s.observe(d, began)
+		if time.Since(swept) > sweepEvery {
+			swept = time.Now()
+			s.sweep(ctx, d.AckFloor.Stream)
+		}
+	}
+}
+
+func sameDurable(a, b *broker.Durable) bool {
+	return a.Stream == b.Stream && a.StreamCreated.Equal(b.StreamCreated) && a.Created.Equal(b.Created)
+}
+
+// look reads the durable, creating it if need be, and records what it found for the status. last may be nil.
+func (g *Group) look(ctx context.Context, last *broker.Durable) (*broker.Durable, *config.Group, error) {
+	update := g.update.Swap(false) // before the config is read, so that no reload falls between the two
+	cfg := g.Config()
+	timed, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+
+	var d *broker.Durable
+	var err error
+	if update || last == nil {
+		d, err = g.deps.Broker.Bind(timed, cfg, update)
+	} else {
+		d, err = g.deps.Broker.Refresh(timed, cfg, last)
+	}
+	if err != nil && update {
+		g.update.Store(true)
+	}
+	if connected, _ := g.deps.Broker.Connected(); err != nil && (!connected || ctx.Err() != nil) {
+		g.Status()
+		return nil, cfg, err // which says nothing of the durable
+	}
+
+	g.mu.Lock()
+	if g.unbound = err; err == nil {
+		g.durable = d
+	}
+	g.mu.Unlock()
+	if err == nil {
+		g.findOldest(timed, d)
+	}
+	g.Status() // logs a change of state
+	return d, cfg, err
+}
+
+// findOldest notes when the oldest unfinished message was published. If that can't be read, the last answer stands.
+func (g *Group) findOldest(ctx context.Context, d *broker.Durable) {
+	if oldest, err := g.deps.Broker.OldestPending(ctx, d); err == nil {
+		g.mu.Lock()
+		g.oldest = oldest
+		g.mu.Unlock()
+	}
+}
+
+// pause waits for d, or until a look is asked for. It reports false when ctx has ended.
+func (g *Group) pause(ctx context.Context, d time.Duration) bool {
+	// Looks fall on the wall clock's grid, so that many groups wake the process once.
+	timer := time.NewTimer(time.Until(time.Now().Truncate(d).Add(d)))
+	defer timer.Stop()
+	earliest := time.Now().Add(lookAtMost)
+	select {
+	case <-ctx.Done():
+		return false
+	case <-timer.C:
+	case <-g.recheck:
+		time.Sleep(time.Until(earliest))
+	}
+	return true
+}
+
+// Looked reports whether the group has bound its durable, or found out why it can't.
+func (g *Group) Looked() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.durable != nil || g.unbound != nil
+}
+
+// LacksStream reports whether the group is waiting for its stream to exist.
+func (g *Group) LacksStream() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return errors.Is(g.unbound, broker.ErrNoStream)
+}

@@ -1,0 +1,141 @@
+package group
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+)
+
+// lately is how long ago something may have happened and still describe the present.
+const lately = time.Second
+
+// fill gives st the session's counts, and its state as far as the session knows.
+func (s *session) fill(st *Status, now time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	st.InFlight, st.Held, st.HeldKeys = s.count[running], s.holding(), s.count[onHold]
+	st.State, st.Reason = s.condition(now)
+}
+
+func (s *session) condition(now time.Time) (State, string) {
+	p, d := s.setup, s.durable
+	working := s.pool.calls > 0 || now.Sub(s.upkeep.lastCall) < lately
+	stuck, others := s.worstLane()
+	state, cause := Idle, ""
+	if stuck != nil {
+		state, cause = p.explain(stuck.brake.verdict, stuck.circuitKey, stuck.throttleKey, now)
+		if others > 0 {
+			cause += fmt.Sprintf("; %s waiting too", plural(others, "other key is", "other keys are"))
+		}
+	}
+	if n := s.count[onHold]; n > 0 {
+		state, cause = Idle, plural(n, "key is", "keys are")+" on hold until an operator retries or skips"
+	}
+
+	switch {
+	case s.phase != serving:
+		return Running, "stopping, with " + plural(s.pool.calls, "call", "calls") + " to finish"
+	case s.role != "" && s.doubt.active:
+		return Standby, "taking over: waiting for " + plural(max(0, s.doubt.missing), "pending message", "pending messages") +
+			" to come back, which can take ack_wait (" + d.AckWait.String() + ")"
+	case now.Sub(s.limitedAt) < lately && s.lastLimit.whole, s.whole.why == rateLimited:
+		return p.explain(s.lastLimit, "", "", now)
+	case d.MaxAckPending > 0 && d.AckPending >= d.MaxAckPending && d.Pending > 0 && s.pool.calls == 0 && (!working || cause != ""):
+		return AckWindowFull, and(fmt.Sprintf("%d messages are pending, which is max_ack_pending, so no fresh ones come", d.AckPending), cause)
+	case s.pool.calls > 0 && now.Sub(s.upkeep.lastStart) > p.Timeout+lately:
+		return Running, and(plural(s.pool.calls, "call has", "calls have")+" outlasted the timeout and not returned", cause)
+	case working:
+		return Running, and(fmt.Sprintf("%d of %d workers busy", s.pool.calls, p.Concurrency), cause)
+	case s.waitingBytes() >= byteBudget:
+		return AckWindowFull, and(fmt.Sprintf("the %d MiB for waiting messages are full, so no fresh ones come", byteBudget>>20), cause)
+	case cause != "":
+		return state, cause
+	case s.whole.why == waiting:
+		return Idle, "a message that may have crashed a process is to run alone"
+	case s.whole.why == filling:
+		return Idle, "waiting for a batch to fill"
+	case d.AckPending > 0:
+		return Idle, plural(d.AckPending, "message is", "messages are") + " waiting for a retry, or running on other replicas"
+	}
+	return Idle, "no messages"
+}
+
+// worstLane returns the lane that a policy has stopped and that has turned most away, and how many more are stopped.
+func (s *session) worstLane() (worst *lane, others int) {
+	for _, l := range s.lanes {
+		if why := l.brake.why; why == none || why > rateLimited {
+			continue
+		}
+		if others++; worst == nil || l.turnedAway+l.queue.len > worst.turnedAway+worst.queue.len {
+			worst = l
+		}
+	}
+	return worst, others - 1
+}
+
+// explain puts a policy's verdict into words. The keys are empty when it concerns the whole group.
+func (p *setup) explain(v verdict, circuitKey, key string, now time.Time) (State, string) {
+	switch v.why {
+	case paused:
+		hold, _ := p.controls.Check("", now, nil)
+		return Paused, because("paused by "+hold.Who, hold.Reason)
+	case throttled:
+		hold, _ := p.controls.Check(key, now, nil)
+		return Throttled, because(fmt.Sprintf("throttled%s for another %s", forKey(key), roughly(v.until.Sub(now))), hold.Reason)
+	case rateLimited:
+		return RateLimited, "waiting for permits from rate limit " + v.about + forKey(key)
+	default:
+	}
+
+	c := p.breaker.Describe(circuitKey)
+	reason := "circuit " + c.Key
+	switch {
+	case c.HeldOpen:
+		reason += " is held open by an operator"
+	case v.why == circuitOpen:
+		reason += " is open; next probe in " + roughly(v.until.Sub(now))
+	case v.why == probing:
+		reason += " is half-open; a probe is running"
+	default:
+		reason += " is open; a probe is due, and waits for a message"
+	}
+	if c.LoneMessage {
+		reason += "; only " + c.LastMessage + " has failed, so that message may be the cause"
+	}
+	return CircuitOpen, reason
+}
+
+func forKey(key string) string {
+	switch key {
+	case "":
+		return ""
+	case noKey:
+		return " for messages without a key"
+	}
+	return fmt.Sprintf(" for key %.80q", key)
+}
+
+// roughly writes a wait as a person would say it.
+func roughly(d time.Duration) string {
+	if d = (d + time.Second - 1).Truncate(time.Second); d < 2*time.Minute {
+		return strconv.Itoa(int(d.Seconds())) + " s"
+	}
+	return strconv.Itoa(int(d.Round(time.Minute).Minutes())) + " min"
+}
+
+func plural(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return strconv.Itoa(n) + " " + many
+}
+
+func and(a, b string) string     { return joined(a, "; ", b) }
+func because(a, b string) string { return joined(a, ": ", b) }
+
+func joined(a, separator, b string) string {
+	if b == "" {
+		return a
+	}
+	return a + separator + b
+}

@@ -1,0 +1,111 @@
+package group
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+const (
+	// stragglerGrace is how long a cancelled handler has to return.
+	stragglerGrace = time.Second
+	flushTimeout   = 2 * time.Second
+
+	// A pull can't be cancelled, so its length is how long stopping can take. A handover waits for it too.
+	longestPull          = time.Second
+	longestExclusivePull = 400 * time.Millisecond
+)
+
+// ending holds the ways in which a session can be told to end. A nil channel never fires.
+type ending struct {
+	drain <-chan struct{} // finish what is running, and hand back the rest
+	abort <-chan struct{} // likewise, but cancel the handlers
+	lost  <-chan struct{} // the messages are no longer ours to settle
+}
+
+// run serves until the session ends, and stops in stages: no more pulls, no more calls, the last acks.
+func (s *session) run(end ending) error {
+	defer s.cancel()
+	if err := s.subscribe(); err != nil {
+		return err
+	}
+
+	var sender, feeder sync.WaitGroup
+	sending, stopSending := context.WithCancel(context.Background())
+	feeding, stopFeeding := context.WithCancel(context.Background())
+	sender.Go(func() { s.settler.Run(sending) })
+	feeder.Go(func() { s.g.deps.Letters.Feed(feeding, s.g.name, s.offer) })
+
+	s.attend(end, stopFeeding)
+
+	s.mu.Lock()
+	s.handBack(true)
+	s.resetLanes(s.setup)
+	flush, stragglers := s.phase != abandoned, s.pool.calls > 0
+	s.phase = over
+	s.pool.work.Broadcast()
+	s.mu.Unlock()
+
+	s.puller.Close()
+	stopFeeding()
+	stopSending()
+	sender.Wait()
+	var err error
+	if flush {
+		ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
+		defer cancel()
+		err = s.settler.Flush(ctx)
+	}
+	s.errands.stop()
+	feeder.Wait()
+	if !stragglers {
+		s.children.Wait()
+	}
+	return err
+}
+
+func (s *session) subscribe() error {
+	longest := longestPull
+	if s.role != "" {
+		longest = longestExclusivePull
+	}
+	s.mu.Lock()
+	d := s.durable
+	s.mu.Unlock()
+	puller, err := s.g.deps.Broker.NewPuller(d, s.settler, longest, s.receive)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.puller = puller; err != nil {
+		s.phase = over
+	}
+	return err
+}
+
+// drain stops pulls and new calls.
+func (s *session) drain() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.phase = max(s.phase, draining)
+}
+
+// abandon cancels the handlers and forgets every message without a word to the broker.
+func (s *session) abandon() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.phase = max(s.phase, abandoned)
+	s.cancel()
+	for _, it := range s.items() {
+		s.release(it, false)
+	}
+	signal(s.wakeups.signal)
+}
+
+// handBack returns messages to the broker in stream order: all, or only those that no work has begun on.
+func (s *session) handBack(all bool) {
+	for _, it := range s.items() {
+		if all || (it.stage != running && it.stage != recording && it.stage != finished) {
+			s.giveBack(it)
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package group
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/weir/weir/runtime/internal/policy"
+)
+
+// Under order_by, each key's messages form a chain, and only the first of a chain goes further.
+
+// chain adds a message to its key's chain, and reports whether it must wait behind another.
+func (s *session) chain(it *item) bool {
+	key := s.setup.messageKey(it.msg)
+	last := s.tails[key]
+	s.tails[key] = it
+	if last == nil {
+		return false
+	}
+	last.behind = it
+	s.move(it, following)
+	if it.unread() {
+		s.load(it)
+	}
+	if last.stage == queued || s.whole.why == filling && s.ready.len > 0 {
+		s.liftIfFed(cmp.Or(last.lane, s.ready.front))
+	}
+	return true
+}
+
+// unchain lets the next message of a finished one's key go ahead.
+func (s *session) unchain(it *item, now time.Time) {
+	next := it.behind
+	it.behind = nil
+	switch {
+	case next == nil:
+		delete(s.tails, s.setup.messageKey(it.msg))
+	case next.stage == following:
+		s.start(next, now)
+	}
+}
+
+// stepBack returns the messages that ran in one batch behind a failed one to their chain. They will run again.
+func (s *session) stepBack(it *item) {
+	for next := it.behind; next != nil && next.stage == running; next = next.behind {
+		s.move(next, following)
+	}
+}
+
+// hold stops a key at a message that would otherwise be a dead letter, until an operator retries or skips it.
+func (s *session) hold(it *item, f policy.Failure) {
+	s.save(it, s.logFailure("key held until an operator retries or skips it", it, f), func(now time.Time) {
+		s.move(it, onHold)
+		it.since, it.past.heldFor = now, f
+	})
+}
+
+// HeldKey is an order_by key that waits for an operator.
+type HeldKey struct {
+	Key      string
+	Subject  string
+	Class    string
+	Error    string
+	Sequence uint64
+	Attempts int
+	Waiting  int // later messages of the key that this replica holds
+	Since    time.Time
+}
+
+// HeldKeys lists the keys on hold, in stream order. Only the active replica has any.
+func (g *Group) HeldKeys() []HeldKey {
+	var keys []HeldKey
+	g.eachOnHold(func(s *session, it *item, key string) {
+		f := it.past.heldFor
+		k := HeldKey{Key: key, Subject: it.msg.Subject, Class: f.Class(), Error: f.Text, Attempts: it.past.Count, Since: it.since}
+		_, k.Sequence = s.identify(it)
+		for next := it.behind; next != nil; next = next.behind {
+			k.Waiting++
+		}
+		keys = append(keys, k)
+	})
+	return keys
+}
+
+// RetryKey runs a held key's message again with fresh attempts. It reports whether the key was on hold here.
+func (g *Group) RetryKey(key string) bool {
+	return g.withHeldKey(key, func(s *session, it *item) {
+		it.past = &past{pardoned: true, unproven: true}
+		s.retry(it, nil)
+	})
+}
+
+// SkipKey makes a dead letter of a held key's message, so that the key goes on. It reports whether the key was on hold here.
+func (g *Group) SkipKey(key string) bool {
+	return g.withHeldKey(key, func(s *session, it *item) { s.bury(it, it.past.heldFor) })
+}
+
+func (g *Group) withHeldKey(key string, f func(*session, *item)) (found bool) {
+	g.eachOnHold(func(s *session, it *item, its string) {
+		if its == key {
+			found = true
+			f(s, it)
+		}
+	})
+	return found
+}
+
+func (g *Group) eachOnHold(f func(s *session, it *item, key string)) {
+	s := g.current()
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.count[onHold] == 0 {
+		return
+	}
+	for _, it := range s.items() {
+		if it.stage == onHold {
+			f(s, it, s.setup.messageKey(it.msg))
+		}
+	}
+}

@@ -1,0 +1,99 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/weir/weir/runtime/internal/deadletter"
+	"github.com/weir/weir/runtime/internal/fleet"
+	"github.com/weir/weir/runtime/internal/policy"
+)
+
+// replayBudget is the part of the byte budget that replayed letters may take.
+const replayBudget = byteBudget / 2
+
+// replays are a session's second source. A replayed letter passes the same policies as any message, but can't be
+// handed back to the broker, so it waits here. Only a few are queued at a time, so that they share the workers with
+// the stream.
+type replays struct {
+	ledger *fleet.Ledger // by the letter's sequence
+	bytes  *semaphore.Weighted
+	places *semaphore.Weighted // for letters that haven't had a call yet
+	used   atomic.Bool
+
+	// Guarded by the session's mutex.
+	held      map[uint64]*item
+	unstarted int
+}
+
+// A guest is the part of an item that is particular to a replayed letter.
+type guest struct {
+	letter  *deadletter.Letter
+	done    func(settled bool)
+	bytes   int64
+	started bool
+}
+
+func (r *replays) init(g *Group, p *setup) {
+	r.ledger = g.deps.Fleet.Ledger(g.name+" replay", "letters")
+	r.bytes = semaphore.NewWeighted(replayBudget)
+	r.places = semaphore.NewWeighted(int64(max(64, 2*p.Concurrency*p.Batch.Size)))
+	r.held = map[uint64]*item{}
+}
+
+// offer takes a letter in, once there is room.
+func (s *session) offer(ctx context.Context, l *deadletter.Letter, seq uint64, done func(settled bool)) error {
+	r := &s.replays
+	msg := &nats.Msg{Subject: l.Subject, Header: l.Header, Data: l.Data}
+	it := &item{msg: msg, seq: seq, published: l.Published.UnixNano(), deliveries: 1, size: sizeOf(msg)}
+	it.guest = &guest{letter: l, done: done, bytes: int64(min(it.size, replayBudget))}
+	if l.Resumed || slices.Contains(l.Classes, policy.Crash) {
+		it.deliveries = 2 // like a redelivery, it may have a record and may be what killed a process
+	}
+
+	if err := r.places.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	if err := r.bytes.Acquire(ctx, it.guest.bytes); err != nil {
+		r.places.Release(1)
+		return err
+	}
+	r.used.Store(true)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.phase != serving {
+		r.places.Release(1)
+		r.bytes.Release(it.guest.bytes)
+		return errors.New("the group is stopping")
+	}
+	r.held[seq] = it
+	r.unstarted++
+	it.route, it.stray = s.setup.Route(l.Subject, l.Header), !s.setup.Covers(l.Subject)
+	now := time.Now()
+	s.rouse()
+	s.accept(it, now)
+	s.advance(now)
+	return nil
+}
+
+func (r *replays) started(g *guest) {
+	if !g.started {
+		g.started = true
+		r.unstarted--
+		r.places.Release(1)
+	}
+}
+
+func (r *replays) leave(it *item, settled bool) {
+	r.started(it.guest)
+	r.bytes.Release(it.guest.bytes)
+	delete(r.held, it.seq)
+	it.guest.done(settled)
+}

@@ -1,0 +1,218 @@
+package group
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/runtime/internal/broker"
+	"github.com/weir/weir/runtime/internal/fleet"
+)
+
+const (
+	// A session looks over what it holds at least this often, and dozes when it holds nothing.
+	tickBusy = 100 * time.Millisecond
+	tickIdle = time.Second
+)
+
+// A session holds and runs the messages of one durable. Its goroutines all work under mu:
+//
+//   - the subscription's, which takes messages in (intake.go);
+//   - workers, which admit and run calls (admit.go, worker.go, outcome.go);
+//   - errands, which read and write KV and dead letters (record.go);
+//   - run's own, which answers wake-ups and the clock.
+//
+// Nothing blocks or does I/O while holding mu.
+type session struct {
+	g        *Group
+	source   string // starts the ID of each message
+	role     string // the lease that the session runs under, if any
+	ledger   *fleet.Ledger
+	settler  *broker.Settler
+	calling  context.Context // the handlers'
+	cancel   context.CancelFunc
+	errands  errands
+	wakeups  wakeups
+	replays  replays
+	children sync.WaitGroup // the workers
+
+	mu      sync.Mutex
+	setup   *setup
+	durable *broker.Durable
+	puller  *broker.Puller
+	phase   phase
+	dozing  bool
+
+	held  map[uint64]*item // by stream sequence; without replays
+	count [stages]int
+	bytes [stages]int
+	done  seqSet
+
+	whole  brake // stops every lane
+	lanes  map[string]*lane
+	ready  list[lane, *lane] // those that have messages and aren't braked, in turn
+	braked int               // messages in braked lanes
+
+	tails   map[string]*item // the last message of each order_by key
+	unacked []*item          // in stream order, under cumulative acks
+
+	pool      pool
+	pace      pace
+	doubt     doubt
+	deferrals deferrals
+	upkeep    upkeep
+
+	limitedAt   time.Time // when a rate limit last refused
+	lastLimit   verdict   // and how
+	unreadSince time.Time // since when records can't be read
+}
+
+type phase uint8
+
+const (
+	serving   phase = iota
+	draining        // nothing new starts
+	abandoned       // nothing is held, and nothing may be settled
+	over
+)
+
+func newSession(g *Group, p *setup, d *broker.Durable) *session {
+	origin := sha256.Sum256(fmt.Appendf(nil, "%s %s %d", g.name, d.Stream, d.StreamCreated.UnixNano()))
+	s := &session{
+		g:       g,
+		source:  fmt.Sprintf("%x", origin[:10]),
+		settler: g.deps.Broker.NewSettler(d),
+		setup:   p,
+		durable: d,
+		held:    map[uint64]*item{},
+		lanes:   map[string]*lane{},
+		tails:   map[string]*item{},
+		doubt:   doubt{consumerSeq: d.Delivered.Consumer},
+	}
+	s.ledger = g.deps.Fleet.Ledger(g.name, s.source)
+	s.calling, s.cancel = context.WithCancel(context.Background())
+	s.errands.init()
+	s.replays.init(g, p)
+	s.wakeups.signal = make(chan struct{}, 1)
+	s.whole.wakeups = &s.wakeups
+	s.pool.work.L = &s.mu
+	s.pace.fit(d.RTT)
+	if p.Exclusive() {
+		s.role = g.role()
+		s.question(time.Now())
+	}
+	return s
+}
+
+// attend answers wake-ups and the clock until the session has ended, one way or another.
+func (s *session) attend(end ending, stopReplays func()) {
+	tick := time.NewTimer(0)
+	defer tick.Stop()
+	var giveUp <-chan time.Time
+	for {
+		select {
+		case <-s.wakeups.signal:
+		case <-tick.C:
+		case <-end.drain:
+			end.drain = nil
+			s.drain()
+			stopReplays()
+		case <-end.abort:
+			end.abort = nil
+			s.drain()
+			s.cancel()
+			giveUp = time.After(stragglerGrace)
+		case <-end.lost:
+			s.abandon()
+		case <-giveUp:
+			return
+		}
+		next, ended := s.step(time.Now())
+		if ended {
+			return
+		}
+		tick.Reset(next)
+	}
+}
+
+// step does all that is due, and says how long it can be until the next.
+func (s *session) step(now time.Time) (next time.Duration, ended bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.phase == abandoned {
+		return 0, true
+	}
+	for _, b := range s.wakeups.take() {
+		s.lift(b)
+	}
+	if s.puller.DropLost(now) {
+		s.question(now)
+	}
+	s.tend(now)
+	if s.phase == draining {
+		s.handBack(false)
+		if s.puller.Asked()+s.count[running]+s.count[recording] == 0 {
+			return 0, true
+		}
+	} else {
+		s.brakeIfShut(now)
+		s.advance(now)
+	}
+
+	next = min(tickBusy, s.durable.AckWait/6)
+	if s.dozing = s.holding() == 0 && s.puller.Asked() > 0 && s.phase == serving; s.dozing {
+		next = tickIdle
+	}
+	return now.Truncate(next).Add(next).Sub(now), false
+}
+
+// advance follows every event: it starts what can start, and pulls what can follow.
+func (s *session) advance(now time.Time) {
+	if s.phase != serving {
+		signal(s.wakeups.signal)
+		return
+	}
+	s.dispatch()
+	s.fetch(now)
+}
+
+// locked runs f under the session's mutex, and then advances.
+func (s *session) locked(f func(now time.Time)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	f(now)
+	s.advance(now)
+}
+
+// apply moves the session to new settings. Running calls finish under the ones that they began with.
+func (s *session) apply(p *setup) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !sameShape(s.setup.Group, p.Group) {
+		s.phase = max(s.phase, draining)
+		signal(s.wakeups.signal)
+	}
+	if s.phase != serving {
+		return
+	}
+
+	// Keys and routes may differ now, so whatever is queued finds its lane again.
+	var waiting []*item
+	for _, it := range s.items() {
+		it.route = p.Route(it.msg.Subject, it.msg.Header)
+		if it.stage == queued {
+			s.move(it, loading)
+			waiting = append(waiting, it)
+		}
+	}
+	s.resetLanes(p)
+	s.setup = p
+	now := time.Now()
+	for _, it := range waiting {
+		s.start(it, now)
+	}
+	signal(s.wakeups.signal)
+}
