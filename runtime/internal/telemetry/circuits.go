@@ -1,0 +1,102 @@
+package telemetry
+
+import (
+	"fmt"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/weir/weir/resilience"
+	"github.com/weir/weir/runtime/internal/fleet"
+)
+
+// labelledKeys is how many of a breaker's keys get a label of their own: the first to change state.
+// The others share name:*, whose state is open while any of them isn't closed.
+const labelledKeys = 100
+
+var circuitStateDesc = prometheus.NewDesc("weir_consumer_circuit_breaker_state", "0 closed, 1 open, 2 half-open.", []string{"circuit"}, nil)
+
+type circuitCollector struct {
+	fleet       *fleet.Fleet
+	transitions *prometheus.CounterVec
+
+	mu     sync.Mutex
+	labels map[string]map[string]string // by breaker, then key
+}
+
+func newCircuitCollector() *circuitCollector {
+	return &circuitCollector{
+		labels: map[string]map[string]string{},
+		transitions: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "weir_consumer_circuit_breaker_state_transitions_total", Help: "Changes of state that this replica has seen.",
+		}, []string{"circuit", "to"}),
+	}
+}
+
+func (c *circuitCollector) transition(breaker, key string, to resilience.State) {
+	c.transitions.WithLabelValues(c.label(breaker, key, true), to.String()).Inc()
+}
+
+// label returns a circuit's label. For a key that has none, it makes one if asked to, and else returns "".
+func (c *circuitCollector) label(breaker, key string, assign bool) string {
+	if key == "" {
+		return breaker
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	keys := c.labels[breaker]
+	switch label, known := keys[key]; {
+	case known || !assign:
+		return label
+	case len(keys) >= labelledKeys:
+		return breaker + ":*"
+	case keys == nil:
+		keys = map[string]string{}
+		c.labels[breaker] = keys
+	}
+	if keys[key] = breaker + ":" + key; !utf8.ValidString(key) {
+		keys[key] = fmt.Sprintf("%s:%q", breaker, key)
+	}
+	return keys[key]
+}
+
+func (c *circuitCollector) Describe(descs chan<- *prometheus.Desc) {
+	descs <- circuitStateDesc
+	c.transitions.Describe(descs)
+}
+
+func (c *circuitCollector) Collect(metrics chan<- prometheus.Metric) {
+	states := c.labelled()
+	for _, circuit := range c.fleet.Circuits() {
+		label := c.label(circuit.Breaker, circuit.MessageKey, circuit.State != resilience.Closed)
+		switch {
+		case label == "":
+		case label == circuit.Breaker+":*":
+			states[label] = resilience.Open
+		default:
+			states[label] = circuit.State
+		}
+	}
+	for label, state := range states {
+		metrics <- prometheus.MustNewConstMetric(circuitStateDesc, prometheus.GaugeValue, float64(state), label)
+		// A counter that first appears at 1 has no increase to alert on.
+		for _, to := range []resilience.State{resilience.Closed, resilience.Open, resilience.HalfOpen} {
+			c.transitions.WithLabelValues(label, to.String())
+		}
+	}
+	c.transitions.Collect(metrics)
+}
+
+// labelled returns every key that has a label as closed, since the fleet forgets a key that has recovered.
+func (c *circuitCollector) labelled() map[string]resilience.State {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	states := map[string]resilience.State{}
+	for _, keys := range c.labels {
+		for _, label := range keys {
+			states[label] = resilience.Closed
+		}
+	}
+	return states
+}
