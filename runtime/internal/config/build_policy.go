@@ -48,7 +48,7 @@ func (l *loader) groupBreaker(group *node, ref *breakerRef, named policies) *Bre
 	case n.kind != mapping:
 		return nil
 	case named.breakers[group.key] != nil:
-		l.add(n, "an inline breaker is named after its group, and circuit_breakers has a %s too; use that one by name, or rename it", quote(group.key))
+		l.add(n, "an inline breaker is named after its group, and circuit_breakers also has %s; use that one by name, or rename it", quote(group.key))
 	}
 	return l.breaker(n, group.key, ref.breakerSpec)
 }

@@ -53,7 +53,7 @@ func (l *loader) resolveKeys(n *node, y *yaml.Node, depth int, taken map[string]
 		case key.ShortTag() == "!!merge":
 			merges = append(merges, value)
 		case key.Kind != yaml.ScalarNode:
-			l.add(&node{parent: n.parent, key: n.key, line: child.line}, "a key must be plain text; quote a value that starts with {{")
+			l.reject(n, "a key must be plain text; quote a value that starts with {{")
 		case repeated:
 			l.add(child, "duplicate key, first written on line %d; keep one of them", first)
 		case taken[key.Value], n.parent == nil && strings.HasPrefix(key.Value, extensionPrefix):

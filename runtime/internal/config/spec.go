@@ -65,7 +65,7 @@ type retrySpec struct {
 }
 
 type ruleSpec struct {
-	When   []string   `required:"true" oneof:"class" doc:"The rule applies to an error with any of these classes."`
+	When   []string   `required:"true" oneof:"class" doc:"The classes of error that the rule applies to."`
 	Action Action     `required:"true" enum:"retry,dead_letter,discard,hold" doc:"What becomes of the message. hold needs order_by."`
 	Retry  *retrySpec `doc:"With action retry: settings that replace the group's, key by key."`
 	Then   Action     `enum:"dead_letter,discard,hold" doc:"With action retry: what happens when attempts run out; by default dead_letter, or hold under order_by."`
@@ -117,7 +117,7 @@ type windowSpec struct {
 
 type slidingWindowSpec struct {
 	windowSpec
-	SegmentsPerWindow int `default:"6" min:"1" max:"1000" doc:"The steps in which the window moves."`
+	SegmentsPerWindow int `default:"6" min:"1" max:"1024" doc:"The least number of steps in which the window moves. Weir uses 128 or more, so that the whole limit can be spent."`
 }
 
 // A nameable is written either as a mapping or as just a name.

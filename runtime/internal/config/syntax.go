@@ -6,8 +6,10 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 	"sort"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 	"go.yaml.in/yaml/v3"
@@ -23,8 +25,9 @@ func (l *loader) parse(data []byte) *node {
 		return nil
 	}
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		l.add(root, "the file is not text: %v; save it as UTF-8", err)
+	if err != nil || !utf8.Valid(data) {
+		root.line += slices.IndexFunc(bytes.Split(data, []byte("\n")), func(line []byte) bool { return !utf8.Valid(line) })
+		l.add(root, "the file is not UTF-8; save it in that encoding")
 		return nil
 	}
 	data = jsonAsYAML(data)
@@ -101,8 +104,8 @@ func (l *loader) syntaxError(data []byte, err error) {
 		return
 	case strings.HasPrefix(problem, "unknown anchor"): // its name may be a password that starts with *
 		problem, remedy = "this alias has no anchor", "define it above with &, or quote a value that starts with *"
-	case strings.Contains(problem, "UTF-8"), strings.Contains(problem, "control characters"):
-		remedy = "save the file as UTF-8 text"
+	case strings.Contains(problem, "control characters"):
+		remedy = "remove the invisible character on this line"
 	case strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
 		remedy = "indent with spaces, not tabs"
 	case strings.Contains(problem, "expected ','") && strings.Contains(text, "${"):

@@ -23,23 +23,41 @@ const stillFor = 500 * time.Millisecond
 //
 // It asks for files again before and after each call of changed. It blocks until ctx ends, and then returns nil.
 func Watch(ctx context.Context, files func() []string, changed func()) error {
-	notifier, err := fsnotify.NewWatcher()
+	w, err := newWatcher(files)
 	if err != nil {
-		return fmt.Errorf("watch the configuration: %w", err)
-	}
-	defer notifier.Close()
-
-	w := &watcher{notifier: notifier}
-	if _, err := w.look(files()); err != nil {
 		return err
 	}
+	return w.run(ctx, changed)
+}
+
+type watcher struct {
+	files    func() []string
+	notifier *fsnotify.Watcher
+	contents map[string][sha256.Size]byte // by file, as of the last call of changed
+	relevant map[string]bool              // every path on the way to a file
+}
+
+func newWatcher(files func() []string) (*watcher, error) {
+	notifier, err := fsnotify.NewWatcher()
+	if err != nil {
+		return nil, fmt.Errorf("watch the configuration: %w", err)
+	}
+	w := &watcher{files: files, notifier: notifier}
+	if _, err := w.look(); err != nil {
+		return nil, errors.Join(err, notifier.Close())
+	}
+	return w, nil
+}
+
+func (w *watcher) run(ctx context.Context, changed func()) error {
+	defer w.notifier.Close()
 	still := time.NewTimer(stillFor)
 	still.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case event := <-notifier.Events:
+		case event := <-w.notifier.Events:
 			if !w.relevant[filepath.Clean(event.Name)] {
 				continue
 			}
@@ -48,32 +66,26 @@ func Watch(ctx context.Context, files func() []string, changed func()) error {
 				return err
 			}
 			still.Reset(stillFor)
-		case <-notifier.Errors: // events were lost
+		case <-w.notifier.Errors: // events were lost
 			still.Reset(stillFor)
 		case <-still.C:
-			if err := w.settle(files, changed); err != nil {
+			if err := w.settle(changed); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-type watcher struct {
-	notifier *fsnotify.Watcher
-	contents map[string][sha256.Size]byte // by file, as of the last call of changed
-	relevant map[string]bool              // every path on the way to a file
-}
-
 // settle reads the files before changed does, so that a save in between is seen again instead of missed.
-func (w *watcher) settle(files func() []string, changed func()) error {
-	differs, err := w.look(files())
+func (w *watcher) settle(changed func()) error {
+	differs, err := w.look()
 	if err != nil || !differs {
 		return err
 	}
 	changed()
 
 	before := w.contents
-	_, err = w.look(files())
+	_, err = w.look()
 	for file := range w.contents {
 		if content, known := before[file]; known {
 			w.contents[file] = content
@@ -82,9 +94,9 @@ func (w *watcher) settle(files func() []string, changed func()) error {
 	return err
 }
 
-// look starts watching files, then reads them, and reports whether one that it knew has changed.
-func (w *watcher) look(files []string) (differs bool, err error) {
-	before := w.contents
+// look starts watching the files, then reads them, and reports whether one that it knew has changed.
+func (w *watcher) look() (differs bool, err error) {
+	files, before := w.files(), w.contents
 	w.contents = make(map[string][sha256.Size]byte, len(files))
 	for _, file := range files {
 		w.contents[file] = [sha256.Size]byte{}

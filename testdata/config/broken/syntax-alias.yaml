@@ -1,0 +1,5 @@
+name: shop
+nats:
+  user: weir
+  password: *hunter22
+groups: {}

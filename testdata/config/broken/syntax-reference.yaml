@@ -1,0 +1,4 @@
+name: shop
+log: {level: info}
+nats: {url: ${NATS_URL}}
+groups: {}

@@ -1,0 +1,5 @@
+name: shop
+groups:
+  orders: {stream: ORDERS, handler: drop}
+---
+name: other
