@@ -8,8 +8,8 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// Message is one message of a stream. A handler reads it and must not change it, or keep it after returning:
-// the same Message is used for the next attempt.
+// Message is one message of a stream. A handler must not change its fields, payload or headers:
+// the next attempt, and a dead letter, use the same ones.
 type Message struct {
 	// ID is the same on every redelivery, retry and replay, and differs between groups. It has no dots.
 	// Use it as an idempotency key.
