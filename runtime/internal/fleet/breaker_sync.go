@@ -96,11 +96,11 @@ func (b *Breaker) see(stored circuitRecord, rev uint64) {
 		b.absorb(b.circuit(stored.Key), stored, rev)
 		return
 	}
-	if len(stored.History) == 0 {
-		return
+	action, now := stored.History.last(), time.Now()
+	if action.What != ActionOpen && now.Sub(action.At) > keepHistory {
+		return // none, or one that may have been obeyed and then forgotten
 	}
-	c, action, now := b.circuit(stored.Key), stored.History.last(), time.Now()
-	if action.At.After(c.History.last().At) {
+	if c := b.circuit(stored.Key); action.At.After(c.History.last().At) {
 		c.History = c.History.merge(stored.History)
 		c.obey(action.What, now)
 		b.moved(c, now)

@@ -259,7 +259,7 @@ func (r *roster) sweep(s *sweeper) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for name, m := range r.members {
-		if s.forget(m.Presence.Seen.Add(sweepGrace), r.f.kv, func() string { return memberKey(name) }, m.rev) {
+		if !m.Lease.Live(time.Now()) && s.forget(m.Presence.Seen.Add(sweepGrace), r.f.kv, func() string { return memberKey(name) }, m.rev) {
 			delete(r.members, name)
 		}
 	}
