@@ -352,8 +352,8 @@ components:
       description: |
         400 a bad request; 401 no valid token; 403 too small a role, or a foreign Host or Origin; 404 no such thing or
         route; 405 wrong method; 408 the body came too slowly; 409 not possible in the present state; 413 too large;
-        415 not JSON; 422 a config file or a stored letter cannot be read; 503 NATS or a replica is out of reach;
-        507 no room for an edited letter.
+        415 a browser's form; 422 a config file or a stored letter cannot be read; 429 too many requests at once;
+        503 NATS or a replica is out of reach; 507 no room for an edited letter.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Group:
       description: The group as it is now
@@ -481,9 +481,9 @@ components:
         in_flight: {type: integer, description: Messages in handlers}
         held_keys: {type: integer}
         dead_letters: {type: integer, nullable: true, description: Null when they cannot be counted}
-        throughput: {type: number, description: "Messages handled a second, over the last 10 s"}
-        failures_per_second: {type: number, description: "Failed calls, over the last 10 s"}
-        rate_limit_wait_seconds: {type: number, description: "A message's mean wait for a permit, over the last 10 s"}
+        throughput: {type: number, description: "Messages handled a second, over the last 5 to 10 s"}
+        failures_per_second: {type: number, description: "Failed calls, over the last 5 to 10 s"}
+        rate_limit_wait_seconds: {type: number, description: "A message's mean wait for a permit, over the last 5 to 10 s"}
         totals:
           type: object
           description: Since each replica that is now running started

@@ -141,6 +141,8 @@ func (b *Breaker) Rebase(shared Breaker, base int64) (ahead bool) {
 	other := shared
 	if !ahead {
 		other, *b = *b, shared.Clone()
+	} else if shared.ClosedAt.After(b.ClosedAt) {
+		b.ClosedAt = shared.ClosedAt
 	}
 	b.mergeFailures(other.Failures)
 	if b.State != Closed {

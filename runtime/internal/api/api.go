@@ -34,10 +34,16 @@ type View struct {
 	Partial string    `json:"partial,omitempty"` // what is missing, and why
 }
 
+// MaxReason is the most characters that a reason may have.
+const MaxReason = 500
+
 // Request is what every POST takes.
 type Request struct {
 	Reason string `json:"reason,omitempty"`
 }
+
+// Why returns the reason, of a Request or of any body that embeds one.
+func (r Request) Why() string { return r.Reason }
 
 // Action is something that an operator did.
 type Action struct {

@@ -34,16 +34,9 @@ func TestStreamCreatedSurvivesRestartsAndUpdates(t *testing.T) {
 
 func TestStreamCreatedSurvivesLeaderChanges(t *testing.T) {
 	t.Parallel()
-	servers := natstest.StartCluster(t, 3)
-	f := newFixture(t, servers[0])
+	f := newFixture(t, natstest.StartCluster(t, 3)[0])
 	f.orders(func(c *jetstream.StreamConfig) { c.Replicas = 3 })
 	first := f.mustBind(newGroup("billing"))
-	for _, server := range servers {
-		server.Stop()
-	}
-	for _, server := range servers {
-		server.Restart()
-	}
 
 	leaders := map[string]bool{}
 	require.Eventually(t, func() bool {

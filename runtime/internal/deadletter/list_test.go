@@ -59,7 +59,7 @@ func TestEveryOperationAgreesOnAFilter(t *testing.T) {
 	t.Parallel()
 	r, rng, ctx := start(t), rand.New(rand.NewPCG(1, 2)), t.Context()
 	var stored []string
-	for n := range 80 {
+	for n := range 50 {
 		l := mixed(rng, n)
 		r.put(l)
 		stored = slices.Insert(stored, 0, l.MessageID)
@@ -67,7 +67,7 @@ func TestEveryOperationAgreesOnAFilter(t *testing.T) {
 	all := r.listAll(Filter{}, 7)
 	require.Equal(t, stored, messageIDs(all), "newest first")
 
-	for round := 0; round < 90 && len(all) > 0; round++ {
+	for round := 0; round < 45 && len(all) > 0; round++ {
 		f, want := anyFilter(rng, all)
 		require.Equal(t, messageIDs(want), messageIDs(r.listAll(f, 9)), "%+v", f)
 

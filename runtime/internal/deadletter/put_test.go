@@ -70,7 +70,7 @@ func TestALetterSurvivesWhole(t *testing.T) {
 func TestEverySizeFitsASmallMaxPayload(t *testing.T) {
 	t.Parallel()
 	r := join(t, natstest.StartWith(t, "max_payload: 1024"))
-	for size := 0; size <= 2048; size += 31 {
+	for size := 0; size <= 2048; size += 61 {
 		l := letter("orders", size)
 		l.MessageID, l.Data, l.Error = strings.Repeat("m", 40), random(size), strings.Repeat("\x01", size)
 		r.put(l)

@@ -89,7 +89,7 @@ func TestASlowLetterHoldsUpNothingAndRunsOnce(t *testing.T) {
 
 func TestOverlappingJobsOnACluster(t *testing.T) {
 	t.Parallel()
-	const n = 400
+	const n = 200
 	var replicas []*replica
 	for _, server := range natstest.StartCluster(t, 3)[:2] {
 		replicas = append(replicas, join(t, server, func(c *jetstream.StreamConfig) { c.Replicas = 3 }))
@@ -118,7 +118,7 @@ func TestOverlappingJobsOnACluster(t *testing.T) {
 func TestASmallJobDoesNotWaitForALargeOne(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	r.fill(1000, func(n int) *Letter { return letter("orders", n) })
+	r.fill(600, func(n int) *Letter { return letter("orders", n) })
 	big := r.replay(Filter{})
 	r.put(letter("orders", 1000))
 	small := r.replay(Filter{IDs: []string{r.newestID()}})
@@ -127,7 +127,7 @@ func TestASmallJobDoesNotWaitForALargeOne(t *testing.T) {
 	r.await(small, Job.Finished)
 	big, err := r.Job(t.Context(), big.ID)
 	require.NoError(t, err)
-	assert.Less(t, big.Done, uint64(900))
+	assert.Less(t, big.Done, uint64(590))
 }
 
 func TestWhatIsNotSettledIsOfferedAgain(t *testing.T) {

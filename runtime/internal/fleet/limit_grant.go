@@ -16,8 +16,7 @@ const (
 	// lookahead is how long before they exist permits can be claimed, so that no round trip is lost waiting for them.
 	lookahead = int64(200 * time.Millisecond)
 
-	// turnRound is how long it takes for every replica to have a turn. A token bucket that fills sooner than that is
-	// shallow: blocks that fit into it may be too small to keep up.
+	// turnRound is how long it takes for every replica to have a turn.
 	turnRound = int64(250 * time.Millisecond)
 	// turnLookahead replaces lookahead in a shallow bucket, to reach past the turns that are booked.
 	turnLookahead = int64(600 * time.Millisecond)
@@ -78,6 +77,25 @@ func blockFor(demand float64, crowded bool) int {
 	return 0
 }
 
+// shallow reports whether a rate is a token bucket so small that the blocks which fit into it may not keep up.
+func shallow(rate resilience.Rate) bool {
+	return rate.Algorithm == resilience.TokenBucket && int64(rate.Period()) < turnRound
+}
+
+// reachOf returns how far ahead a rate's permits can be claimed.
+func reachOf(rate resilience.Rate) int64 {
+	switch {
+	case shallow(rate):
+		return turnLookahead
+	case rate.Period() >= 5*time.Second && permitsIn(rate.PerSecond(), lookahead) == 0:
+		return 0 // a round trip costs such a limit less than one permit that dies with its replica
+	case rate.Algorithm == resilience.TokenBucket:
+		return lookahead
+	default: // a block's first permits must be reported well before they come back
+		return min(lookahead, int64(rate.Window/4))
+	}
+}
+
 func permitsIn(perSecond float64, span int64) int {
 	return int(min(perSecond*float64(span)/1e9, math.MaxInt/4))
 }
@@ -85,9 +103,9 @@ func permitsIn(perSecond float64, span int64) int {
 // serve applies a request. known is the record as that replica last saw it.
 func (r *limitRecord) serve(req *limitRequest, known *limitRecord, now int64) limitGrant {
 	meter := r.obey(req.rate, now)
-	r.restore(known, req.replica, now)
+	r.restore(known, now)
 	r.lapse(now, req.replica)
-	d := limitDecision{record: r, req: req, claim: r.settle(req), now: now, reach: lookahead}
+	d := limitDecision{record: r, req: req, claim: r.settle(req), now: now, reach: reachOf(req.rate)}
 	d.meter, d.until, d.lapsed = meter, now+claimLife, d.claim.Kept < req.keep
 	if d.lapsed {
 		d.req = new(*req)
@@ -95,17 +113,15 @@ func (r *limitRecord) serve(req *limitRequest, known *limitRecord, now int64) li
 	}
 	for _, c := range r.Claims {
 		d.othersHold += max(c.Held, 0)
-		d.crowded = d.crowded || c.Wants > 0
+		if c.Until <= now+2*claimLife { // one that is not due back for long needs nothing kept for it now
+			d.others, d.crowded = append(d.others, c), d.crowded || c.Wants > 0
+		}
 	}
 
-	shallow := req.rate.Algorithm == resilience.TokenBucket && int64(req.rate.Period()) < turnRound
-	if shallow {
-		d.reach = turnLookahead
-	}
-	if shallow && d.needsTurn() {
+	if shallow(req.rate) && d.needsTurn() {
 		d.bookTurn()
 	} else {
-		d.claimBlock(shallow)
+		d.claimBlock()
 	}
 	d.file()
 	return d.limitGrant
@@ -116,19 +132,20 @@ func (r *limitRecord) serve(req *limitRequest, known *limitRecord, now int64) li
 type limitDecision struct {
 	limitGrant
 	record *limitRecord // without this replica's claim
+	others []limitClaim // of the replicas that are active
 	req    *limitRequest
 	claim  limitClaim
 	now    int64
-	reach  int64 // the lookahead in force
+	reach  int64 // see reachOf
 }
 
 // replicas returns how many are using this key.
-func (d *limitDecision) replicas() int { return len(d.record.Claims) + 1 }
+func (d *limitDecision) replicas() int { return len(d.others) + 1 }
 
 // room returns the largest block that leaves room for every replica's, and for a newcomer's.
 func (d *limitDecision) room() int { return d.req.rate.Capacity() / (d.replicas() + 1) }
 
-func (d *limitDecision) claimBlock(shallow bool) {
+func (d *limitDecision) claimBlock() {
 	req, held := d.req, d.othersHold+d.claim.Held
 	supply := d.meter.Available(time.Unix(0, d.now+d.reach)) - held
 
@@ -138,7 +155,7 @@ func (d *limitDecision) claimBlock(shallow bool) {
 	ahead := min(supply/(2*d.replicas()), max(permitsIn(share, blockSpan), req.rate.Capacity()/100))
 	ahead = min(max(ahead, permitsIn(share, lookahead)), d.room())
 	want := max(req.asked, min(max(req.block, req.waiting), ahead))
-	if shallow {
+	if shallow(req.rate) {
 		want = min(want, d.room())
 	}
 	if want -= req.spare; want <= 0 {
@@ -152,7 +169,7 @@ func (d *limitDecision) claimBlock(shallow bool) {
 	d.permits = 0
 	next, ever := d.meter.When(held + 1)
 	if supply > 0 || !ever {
-		d.refuse(d.now + min(recheck, max(int64(req.rate.Period()/4), refundGrace)))
+		d.refuse(d.now + min(recheck, max(int64(req.rate.Period()/8), refundGrace)))
 		return
 	}
 	d.expect = next.UnixNano()
@@ -167,13 +184,13 @@ func (d *limitDecision) claimBlock(shallow bool) {
 // those that have waited longer come first.
 func (d *limitDecision) fairShare(supply int) int {
 	sharers := 1
-	for _, c := range d.record.Claims {
+	for _, c := range d.others {
 		if c.Wants > 0 {
 			sharers++
 		}
 	}
 	even := (supply + sharers - 1) / sharers
-	for _, c := range d.record.Claims {
+	for _, c := range d.others {
 		if c.Wants > 0 && (d.claim.Wants == 0 || c.Since < d.claim.Since) {
 			supply -= min(c.Wants, even)
 		}
@@ -187,6 +204,7 @@ func (d *limitDecision) needsTurn() bool {
 	req := d.req
 	return d.room() == 0 ||
 		2*req.demand*float64(d.replicas()) >= req.rate.PermitsPerSecond ||
+		req.waiting > d.room() && d.meter.Available(time.Unix(0, d.now)) == 0 ||
 		d.replicas() == 1 && permitsIn(req.demand, turnRound) > d.room()
 }
 

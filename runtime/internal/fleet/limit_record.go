@@ -101,7 +101,7 @@ func (r *limitRecord) obey(rate resilience.Rate, now int64) *resilience.Limiter 
 }
 
 // restore puts back what a replica knows of an earlier record, if this is not that one.
-func (r *limitRecord) restore(known *limitRecord, replica string, now int64) {
+func (r *limitRecord) restore(known *limitRecord, now int64) {
 	if r.ID == 0 {
 		r.ID = 1 + rand.Uint64N(1<<53-1)
 	}
@@ -112,7 +112,7 @@ func (r *limitRecord) restore(known *limitRecord, replica string, now int64) {
 	for _, m := range known.Meters {
 		old.Meters = append(old.Meters, limitMeter{Limiter: m.Clone()})
 	}
-	old.lapse(now, replica)
+	old.lapse(now, "") // the replica's own too: nobody has been counting it
 	for i := range r.Meters {
 		for j := range old.Meters {
 			r.Meters[i].Absorb(&old.Meters[j].Limiter, time.Unix(0, now))

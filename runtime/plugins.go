@@ -1,0 +1,108 @@
+package runtime
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/handlers"
+	"github.com/weir/weir/runtime/internal/config"
+	"github.com/weir/weir/runtime/internal/policy"
+)
+
+const (
+	constructTimeout = 30 * time.Second
+	closeTimeout     = 3 * time.Second
+)
+
+// plugins are the handlers that one revision of a group has constructed.
+type plugins struct {
+	byRoute []handlers.Handler
+	built   *policy.Handlers
+	cancel  context.CancelFunc
+	log     *slog.Logger
+}
+
+// construct builds a group's handlers. The context that their constructors get lasts as long as they do, unless ctx
+// ends or constructTimeout passes before they are built.
+func (p *process) construct(ctx context.Context, cfg *config.Group) (*plugins, error) {
+	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	ctx, stopTimer := context.WithTimeout(ctx, constructTimeout)
+	defer stopTimer()
+	keep := context.AfterFunc(ctx, cancel)
+
+	log := p.logs.Plain.With("group", cfg.Name)
+	built, err := policy.Build(life, cfg, func() *handlers.Env {
+		return &handlers.Env{Logger: log, NATS: p.broker.Control, JetStream: p.broker.JS, Metrics: p.metrics.Registry}
+	})
+	inTime := keep()
+	if err != nil {
+		cancel()
+		return nil, fmt.Errorf("groups.%s: %w", cfg.Name, err)
+	}
+
+	ps := &plugins{built: built, cancel: cancel, log: log}
+	if !inTime {
+		ps.close()
+		return nil, fmt.Errorf("groups.%s: construct handlers: %w", cfg.Name, ctx.Err())
+	}
+	for _, h := range built.ByRoute {
+		ps.byRoute = append(ps.byRoute, p.tracing.Wrap(cfg.Name, h))
+	}
+	return ps, nil
+}
+
+// close frees what the handlers hold. It does nothing to nil.
+func (ps *plugins) close() {
+	if ps == nil {
+		return
+	}
+	defer ps.cancel()
+	if err := ps.built.Close(); err != nil {
+		ps.log.Warn("a plugin did not close cleanly", "error", err)
+	}
+}
+
+// closers close retired handlers in the background, so that a slow one holds up neither messages nor reloads.
+type closers struct {
+	mu      sync.Mutex
+	running []chan struct{}
+}
+
+func (c *closers) start(closeHandlers func()) {
+	done := make(chan struct{})
+	c.mu.Lock()
+	c.running = append(slices.DeleteFunc(c.running, isClosed), done)
+	c.mu.Unlock()
+	go func() {
+		defer close(done)
+		closeHandlers()
+	}()
+}
+
+// wait waits up to closeTimeout for all that have started.
+func (c *closers) wait() {
+	c.mu.Lock()
+	running := slices.Clone(c.running)
+	c.mu.Unlock()
+	timeout := time.After(closeTimeout)
+	for _, done := range running {
+		select {
+		case <-done:
+		case <-timeout:
+			return
+		}
+	}
+}
+
+func isClosed(c chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
