@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [browser, chaos, deploy]
 linters:
   default: standard
   enable:
