@@ -183,7 +183,7 @@ func (s *Settler) write(all bool) {
 	// Acks are worth buffering through a reconnect. A pull or an extension would be stale by then.
 	if len(prompt) > 0 && s.conn.IsConnected() {
 		for _, f := range prompt {
-			_ = s.conn.PublishRequest(f.subject, f.reply, f.body)
+			_ = s.conn.PublishMsg(&nats.Msg{Subject: f.subject, Reply: f.reply, Data: f.body})
 		}
 	}
 	for _, subject := range acks {
