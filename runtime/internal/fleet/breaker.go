@@ -28,24 +28,6 @@ type Ticket struct {
 	id    int64 // of the probe
 }
 
-// Kind is how a call ended.
-type Kind = resilience.Outcome
-
-// The kinds of result. A neutral one does not count, and frees a probe's place.
-const (
-	Success = resilience.Success
-	Failure = resilience.Failure
-	Neutral = resilience.Neutral
-)
-
-// Result is the end of a call.
-type Result struct {
-	Kind      Kind
-	Immediate bool   // a failure that opens the circuit at once
-	Error     string // of a failure
-	Message   string // names the message that failed
-}
-
 // Breaker is a circuit for each key, which is "" without key_by. A key that has not failed lately is closed and has no
 // circuit in memory. Its methods are safe for concurrent use.
 type Breaker struct {
@@ -61,11 +43,19 @@ type Breaker struct {
 	blocked  map[*circuit]struct{} // with waiters for a place that another probe fills
 	probing  map[Ticket]struct{}   // this replica's probes
 	traffic  traffic
+	calm     calm
 }
 
 // Check asks whether a message may run. Unless the circuit is closed, w is woken when the circuit moves or a
 // running probe gives up its place; the caller times NextProbe itself. w may be nil. It never blocks.
 func (b *Breaker) Check(key string, now time.Time, w Waiter) Gate {
+	if epoch, ok := b.calm.epoch(); ok && key == "" {
+		return Gate{Ramp: 1, Ticket: Ticket{epoch: epoch}}
+	}
+	return b.check(key, now, w)
+}
+
+func (b *Breaker) check(key string, now time.Time, w Waiter) Gate {
 	key = shortKey(key)
 	gate := Gate{Ramp: 1, Ticket: Ticket{key: key}}
 
@@ -139,129 +129,6 @@ func (b *Breaker) ClaimProbe(ctx context.Context, key, message string) (Ticket, 
 	return t, true
 }
 
-// Report records the result of a ticket's call. It returns true if the call was no probe and the circuit had stayed
-// closed, which makes a failure an attempt, the tripping one too. A circuit that it moves does so here at once, and
-// on the other replicas a write later. It never blocks.
-func (b *Breaker) Report(t Ticket, r Result, now time.Time) (closed bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if t.Probe {
-		b.endProbe(t, r, now)
-		return false
-	}
-	c := b.circuits[t.key]
-	if c != nil && !c.Circuit.Admits(t.epoch) {
-		return false
-	}
-	switch {
-	case r.Kind == Success:
-		b.succeed(t.key, c, now)
-	case r.Kind == Failure:
-		b.fail(t.key, c, r, now)
-	case c != nil && b.sharesSuccess(c, now):
-		c.LastSetback = latest(c.LastSetback, now)
-		b.post(c, eventually)
-	}
-	return true
-}
-
-// SucceededSince reports whether a call with this key is known to have succeeded after t. Other replicas' successes
-// are known, within a second, while the circuit has failures in its window. It never blocks.
-func (b *Breaker) SucceededSince(key string, t time.Time) bool {
-	key = shortKey(key)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	c := b.circuits[key]
-	return c != nil && c.LastSuccess.After(t) || b.traffic.lastSuccess(key).After(t)
-}
-
-func (b *Breaker) succeed(key string, c *circuit, now time.Time) {
-	b.countCall(key, c, false, now)
-	if c == nil {
-		b.traffic.succeeded(key, now)
-		return
-	}
-	c.LastSuccess = latest(c.LastSuccess, now)
-	// SucceededSince is asked about the time of a setback, so one success after each is all that others need.
-	if !c.sharedSuccess.After(c.LastSetback) && b.sharesSuccess(c, now) {
-		c.sharedSuccess = now
-		b.post(c, eventually)
-	}
-}
-
-func (b *Breaker) sharesSuccess(c *circuit, now time.Time) bool {
-	return len(c.Circuit.Failures) > 0 && b.config.Scope != config.Process && b.f.Replicas() > 1 &&
-		now.Sub(c.LastFailure.At) < c.settings.SamplingWindow
-}
-
-func (b *Breaker) fail(key string, c *circuit, r Result, now time.Time) {
-	if c == nil {
-		if len(b.circuits) >= maxKeys {
-			b.traffic.uncounted++
-			return
-		}
-		c = b.circuit(key)
-	}
-	b.countCall(key, c, true, now)
-	c.noteFailure(r, now)
-	c.LastSetback, c.unsent = latest(c.LastSetback, now), true
-	c.Circuit.Fail(c.settings, b.f.breakers.source, now)
-	if r.Immediate {
-		c.Circuit.Trip(now)
-	}
-	b.judge(c, now)
-
-	switch {
-	case c.Circuit.State != resilience.Closed:
-		b.moved(c, now)
-		b.post(c, atOnce)
-	case c.Circuit.FailureCount(c.settings, now) <= c.settings.FailureThreshold:
-		b.post(c, soon)
-	default:
-		b.post(c, eventually) // only failure_rate keeps it closed, and the others know that the threshold is reached
-	}
-}
-
-func (b *Breaker) countCall(key string, c *circuit, failed bool, now time.Time) {
-	switch {
-	case c != nil && c.settings.FailureRate > 0:
-		b.traffic.count(key, c.settings, failed, now)
-	case c == nil:
-		if s := b.settings(key); s.FailureRate > 0 {
-			b.traffic.count(key, s, failed, now)
-		}
-	}
-}
-
-// judge opens a closed circuit that has failed enough.
-func (b *Breaker) judge(c *circuit, now time.Time) {
-	share, calls := b.traffic.failedShare(c.Key, c.settings, now)
-	// While calls succeed elsewhere, the first few of a replica that has just started are no measure of a rate.
-	if calls < c.settings.FailureThreshold && now.Sub(c.LastSuccess) < c.settings.SamplingWindow {
-		share = 0
-	}
-	c.Circuit.Judge(c.settings, share, now)
-}
-
-func (b *Breaker) endProbe(t Ticket, r Result, now time.Time) {
-	delete(b.probing, t)
-	c := b.circuits[t.key]
-	if c == nil {
-		return
-	}
-	if c.Circuit.Awaits(b.f.replica, t.id) {
-		switch r.Kind {
-		case Success:
-			c.LastSuccess = latest(c.LastSuccess, now)
-		case Failure:
-			c.noteFailure(r, now)
-		}
-	}
-	c.Circuit.Finish(c.settings, b.f.replica, t.id, r.Kind, now)
-	b.moved(c, now)
-	b.post(c, atOnce)
-}
-
 // circuit returns a key's circuit, making it if need be.
 func (b *Breaker) circuit(key string) *circuit {
 	c := b.circuits[key]
@@ -286,6 +153,7 @@ func (b *Breaker) settings(key string) resilience.BreakerSettings {
 
 // moved tells everyone concerned that a circuit may have changed.
 func (b *Breaker) moved(c *circuit, now time.Time) {
+	b.calm.end(c)
 	c.noteState(now)
 	if state := c.Circuit.State; state != c.announced {
 		c.announced = state

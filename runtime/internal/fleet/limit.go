@@ -11,8 +11,9 @@ import (
 
 // maxLimitKeys bounds the keys of one limit in memory. A key leaves by itself once its permits have all come back.
 //
-// Past the bound, a fleet-wide limit makes room by dropping a key that is at rest, whose record stays in KV. A
-// process-wide limit has nowhere else to keep a record, so a new key waits for room. Neither grants a permit too many.
+// Past the bound, a fleet-wide limit makes room by dropping a key that is at rest or has no permits left, whose record
+// stays in KV. A process-wide limit has nowhere else to keep a record, so a new key waits for room. Neither grants a
+// permit too many.
 const maxLimitKeys = 1 << 17
 
 // Limiter is one rate limit, for all of its keys. It is safe for concurrent use.
@@ -50,13 +51,12 @@ func (l *Limiter) Take(key string, n, waiting int, now time.Time, w Waiter) (got
 	if n <= 0 || l.closed {
 		return 0, time.Time{}
 	}
-	a := l.find(key)
+	a, at := l.find(key), now.UnixNano()
 	if a == nil {
-		if a = l.add(key); a == nil {
+		if a = l.add(key, at); a == nil {
 			return 0, now.Add(time.Second)
 		}
 	}
-	at := now.UnixNano()
 	got, retry := a.take(n, waiting, at, w)
 	if a.due != a.armed {
 		l.schedule(a, at)
@@ -98,8 +98,8 @@ func (l *Limiter) find(key string) *allowance {
 }
 
 // add returns nil if there is no room for another key.
-func (l *Limiter) add(key string) *allowance {
-	if len(l.keys) >= l.maxKeys && !l.evict() {
+func (l *Limiter) add(key string, now int64) *allowance {
+	if len(l.keys) >= l.maxKeys && !l.evict(now) {
 		l.complain("a rate limit has too many keys: new ones wait", "keys", len(l.keys))
 		return nil
 	}
@@ -109,11 +109,11 @@ func (l *Limiter) add(key string) *allowance {
 	return a
 }
 
-// evict drops one of a few keys drawn at random, if one is at rest and its record is in KV.
-func (l *Limiter) evict() bool {
+// evict drops one of a few keys drawn at random, if its record is in KV and nobody counts on being woken by it.
+func (l *Limiter) evict(now int64) bool {
 	draws := 16
 	for _, a := range l.keys {
-		if l.scope == config.Fleet && !a.busy && a.resting() {
+		if l.scope == config.Fleet && !a.busy && (a.resting() || a.exhausted(now)) {
 			l.remove(a)
 			return true
 		}

@@ -188,6 +188,9 @@ func (a *allowance) resting() bool {
 	return !a.claimed && a.unsure == nil && !a.outdated && a.asked == 0 && !a.turns.low
 }
 
+// exhausted reports whether the record has nothing to give for now, and every waiter has been told until when.
+func (a *allowance) exhausted(now int64) bool { return !a.claimed && a.unsure == nil && a.expect > now }
+
 // expiry returns when a key at rest can be forgotten.
 func (a *allowance) expiry() int64 { return max(a.known.rested(), a.measured+keyLinger) }
 

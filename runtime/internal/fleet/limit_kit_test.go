@@ -228,7 +228,9 @@ func (r *limitReplica) consume(ctx context.Context, pause time.Duration, waiting
 	return p
 }
 
-func (r *limitReplica) backlog() *permitTaker { return r.consume(r.ctx, 100*time.Microsecond, 1000, "0") }
+func (r *limitReplica) backlog() *permitTaker {
+	return r.consume(r.ctx, 100*time.Microsecond, 1000, "0")
+}
 
 // check requires that the limit held, and returns the share of it that was used in the time d that has just passed.
 // What was there to begin with does not count.

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -30,6 +31,9 @@ func TestStoredSamplesOfSharedStateOpen(t *testing.T) {
 	assert.Equal(t, resilience.HalfOpen, openSample[circuitRecord](t, "circuit-v1.json").Circuit.State)
 	assert.Equal(t, "oncall", openSample[controlRecord](t, "control-v1.json").Pause.Who)
 	assert.Equal(t, "tenant-7", openSample[throttleRecord](t, "throttle-v1.json").Key)
+	assert.Equal(t, 3, openSample[Attempts](t, "attempt-v1.json").Count)
+	limit := openSample[limitRecord](t, "limit-v1.json")
+	assert.Equal(t, 70, limit.Meters[0].Available(time.Unix(0, limit.Meters[0].Obeyed)))
 	holder := openSample[memberRecord](t, "member-v1.json")
 	assert.True(t, openSample[roleRecord](t, "role-v1.json").Lease.Same(holder.Lease))
 }
