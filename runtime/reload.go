@@ -8,13 +8,14 @@ import (
 	"github.com/weir/weir/runtime/internal/config"
 )
 
-// followFile reloads whenever the file, or one that it names, has changed.
-func (p *process) followFile(ctx context.Context) error {
-	err := config.Watch(ctx, func() []string { return config.Sources(p.file) }, func() { _, _ = p.reload(ctx) })
-	if err != nil && ctx.Err() == nil {
-		p.logs.Plain.Error("the file can't be watched; reload with SIGHUP or POST /api/v1/reload", "error", err)
+// followFile returns the part that reloads whenever the file, or one that it names, has changed.
+func (p *process) followFile(watcher *config.Watcher) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if err := watcher.Run(ctx, func() { _, _ = p.reload(ctx) }); err != nil && ctx.Err() == nil {
+			p.logs.Plain.Error("the file can't be watched; reload with SIGHUP or POST /api/v1/reload", "error", err)
+		}
+		return nil
 	}
-	return nil
 }
 
 func (p *process) followSignals(ctx context.Context) error {

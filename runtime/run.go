@@ -20,6 +20,8 @@ func Run(ctx context.Context, configFile string, opts ...Option) error {
 	for _, opt := range opts {
 		opt(&o)
 	}
+	watcher := config.Watch(func() []string { return config.Sources(configFile) })
+	defer watcher.Close()
 	plan, err := config.Load(configFile)
 	if err != nil {
 		return err
@@ -35,11 +37,11 @@ func Run(ctx context.Context, configFile string, opts ...Option) error {
 	p.logs.Plain.Info("weir started", "name", plan.Name, "version", version(), "revision", plan.Revision,
 		"groups", len(plan.Groups), "admin", p.admin.URL())
 	p.warn(plan)
-	return p.serve(ctx)
+	return p.serve(ctx, watcher)
 }
 
 // serve runs the process until ctx ends or a part of it fails, and stops it in stages, each outliving those that need it.
-func (p *process) serve(ctx context.Context) error {
+func (p *process) serve(ctx context.Context, watcher *config.Watcher) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	var failure error
@@ -60,7 +62,7 @@ func (p *process) serve(ctx context.Context) error {
 
 	stopShared := stage(p.fleet.Run)
 	stopServices := stage(p.letters.Run, p.ops.Run, p.admin.Run)
-	stopSteering := stage(p.launch, p.followFile, p.followSignals, p.watchBroker)
+	stopSteering := stage(p.launch, p.followFile(watcher), p.followSignals, p.watchBroker)
 	<-ctx.Done()
 
 	p.ready.Store(false)

@@ -17,40 +17,42 @@ import (
 // stillFor is how long files must go untouched before they are read: a save can take several writes.
 const stillFor = 500 * time.Millisecond
 
-// Watch calls changed each time the files have been still for 500 ms and hold something other than they last did.
-// A missing file is one more kind of content. It follows writes in place, renames, and swaps of any symlink on the way
-// to a file, which is how Kubernetes updates a ConfigMap or Secret.
-//
-// It asks for files again before and after each call of changed. It blocks until ctx ends, and then returns nil.
-func Watch(ctx context.Context, files func() []string, changed func()) error {
-	w, err := newWatcher(files)
-	if err != nil {
-		return err
-	}
-	return w.run(ctx, changed)
-}
-
-type watcher struct {
+// A Watcher notices when files come to hold something other than they last did. A missing file is one more kind of
+// content. It follows writes in place, renames, and swaps of any symlink on the way to a file, which is how Kubernetes
+// updates a ConfigMap or Secret.
+type Watcher struct {
 	files    func() []string
 	notifier *fsnotify.Watcher
+	err      error                        // why watching could not start
 	contents map[string][sha256.Size]byte // by file, as of the last call of changed
 	relevant map[string]bool              // every path on the way to a file
 }
 
-func newWatcher(files func() []string) (*watcher, error) {
+// Watch notes what the files hold now. Call it before loading them, so that no later save is missed, and Close the
+// Watcher afterwards. If they cannot be watched, Run says so.
+func Watch(files func() []string) *Watcher {
 	notifier, err := fsnotify.NewWatcher()
 	if err != nil {
-		return nil, fmt.Errorf("watch the configuration: %w", err)
+		return &Watcher{err: fmt.Errorf("watch the configuration: %w", err)}
 	}
-	w := &watcher{files: files, notifier: notifier}
-	if _, err := w.look(); err != nil {
-		return nil, errors.Join(err, notifier.Close())
-	}
-	return w, nil
+	w := &Watcher{files: files, notifier: notifier}
+	_, w.err = w.look()
+	return w
 }
 
-func (w *watcher) run(ctx context.Context, changed func()) error {
-	defer w.notifier.Close()
+// Close ends the watch. Run must have returned, if it was called.
+func (w *Watcher) Close() {
+	if w.notifier != nil {
+		_ = w.notifier.Close() // nothing was written
+	}
+}
+
+// Run calls changed each time the files have changed and then been still for 500 ms. It asks for the files again before
+// and after each call. It blocks until ctx ends, and then returns nil.
+func (w *Watcher) Run(ctx context.Context, changed func()) error {
+	if w.err != nil {
+		return w.err
+	}
 	still := time.NewTimer(stillFor)
 	still.Stop()
 	for {
@@ -77,7 +79,7 @@ func (w *watcher) run(ctx context.Context, changed func()) error {
 }
 
 // settle reads the files before changed does, so that a save in between is seen again instead of missed.
-func (w *watcher) settle(changed func()) error {
+func (w *Watcher) settle(changed func()) error {
 	differs, err := w.look()
 	if err != nil || !differs {
 		return err
@@ -95,7 +97,7 @@ func (w *watcher) settle(changed func()) error {
 }
 
 // look starts watching the files, then reads them, and reports whether one that it knew has changed.
-func (w *watcher) look() (differs bool, err error) {
+func (w *Watcher) look() (differs bool, err error) {
 	files, before := w.files(), w.contents
 	w.contents = make(map[string][sha256.Size]byte, len(files))
 	for _, file := range files {
@@ -116,7 +118,7 @@ func (w *watcher) look() (differs bool, err error) {
 }
 
 // follow points the watches at wherever the files now lead.
-func (w *watcher) follow() error {
+func (w *Watcher) follow() error {
 	t := trail{relevant: map[string]bool{}, watch: map[string]bool{}}
 	for file := range w.contents {
 		path, err := filepath.Abs(file)

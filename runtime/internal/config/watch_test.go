@@ -23,16 +23,15 @@ func watch(t *testing.T, path string, files func() []string) watched {
 	t.Helper()
 	w := watched{t, make(chan string, 100)}
 	ctx, cancel := context.WithCancel(t.Context())
-	watcher, err := newWatcher(files)
-	require.NoError(t, err)
+	watcher := Watch(files)
 	var running sync.WaitGroup
 	running.Go(func() {
-		assert.NoError(t, watcher.run(ctx, func() {
+		assert.NoError(t, watcher.Run(ctx, func() {
 			data, _ := os.ReadFile(path)
 			w.calls <- string(data)
 		}))
 	})
-	t.Cleanup(func() { cancel(); running.Wait() })
+	t.Cleanup(func() { cancel(); running.Wait(); watcher.Close() })
 	return w
 }
 
@@ -193,10 +192,10 @@ func TestWatch(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "weir.yaml")
 			ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 			defer cancel()
-			watcher, err := newWatcher(only(path))
-			require.NoError(t, err)
+			watcher := Watch(only(path))
+			defer watcher.Close()
 			save(t, path, "v1")
-			require.NoError(t, watcher.run(ctx, func() {
+			require.NoError(t, watcher.Run(ctx, func() {
 				if read(t, path) == "v2" {
 					cancel()
 				}
@@ -209,7 +208,9 @@ func TestWatch(t *testing.T) {
 			relink(t, "weir.yaml", path)
 			ctx, cancel := context.WithCancel(t.Context())
 			cancel()
-			assert.NoError(t, Watch(ctx, only(path), func() {}))
+			watcher := Watch(only(path))
+			defer watcher.Close()
+			assert.NoError(t, watcher.Run(ctx, func() {}))
 		},
 	})
 }
