@@ -184,8 +184,8 @@ func TestHeldKeyWaitsForAnOperator(t *testing.T) {
 	assert.Equal(t, 2, w.Service.Count(weirtest.Failed), "a takeover doesn't run a held message again")
 
 	mended.Store(true)
-	r.Post("/api/v1/groups/g/held-keys/retry", `{"key": "0"}`)
-	r.Post("/api/v1/groups/g/held-keys/skip", `{"key": "1"}`)
+	r.Post("/api/v1/held-keys/retry", `{"group": "g", "key": "0"}`)
+	r.Post("/api/v1/held-keys/skip", `{"group": "g", "key": "1"}`)
 	w.AwaitDrained("g")
 	assert.Len(t, w.Service.Handled(), 29)
 	if letters := r.Letters("g"); assert.Len(t, letters, 1) {

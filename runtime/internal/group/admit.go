@@ -153,11 +153,10 @@ func (s *session) shareOf(limit *config.Limit, limiter *fleet.Limiter, key strin
 	return rate
 }
 
-// paceAt is the lane's throughput with n messages running at a time.
+// paceAt is the lane's throughput with n messages running at a time, or 0 until a call has returned.
 func (l *lane) paceAt(n int) float64 {
-	callTime := l.callTime
-	if callTime == 0 {
-		callTime = 100 * time.Millisecond // a guess, until a call has returned
+	if l.callTime == 0 {
+		return 0
 	}
-	return float64(n) / callTime.Seconds()
+	return float64(n) / l.callTime.Seconds()
 }

@@ -40,9 +40,11 @@ func (s *session) turnAway(it *item, now time.Time) bool {
 		if others < s.capacity(l, now) {
 			return false
 		}
-		s.delay(it, s.returnTime(l, now))
+		due := s.returnTime(l, now)
+		s.delay(it, due)
 		s.pace.this.deferred++
 		l.turnedAway++
+		l.awayFor, l.awayUntil = l.brake.verdict, latest(l.awayUntil, due)
 	}
 	s.g.counts.deferred.Add(1)
 	return true
@@ -71,6 +73,8 @@ func (s *session) capacity(l *lane, now time.Time) int {
 		return 0
 	case s.waitingBytes() > byteBudget/2:
 		return 1 // the other half is for keys that can run
+	case v.why == rateLimited && v.until.IsZero():
+		return maxPrefetch // a claim is under way, and may bring a whole burst
 	case v.pace > 0:
 		return max(2, s.setup.Batch.Size, int(min(v.pace*keepFor.Seconds(), byteBudget)))
 	}
@@ -89,8 +93,8 @@ func (s *session) returnTime(l *lane, now time.Time) time.Time {
 	case v.pace > 0:
 		// Each comes back about when its turn will have come, so these redeliveries aren't wasted.
 		gap := time.Duration(min(1/v.pace, longestDeferral.Seconds()) * float64(time.Second))
-		if next := latest(due, l.backAt).Add(gap); next.Sub(now) < longestDeferral {
-			l.backAt = next
+		if next := latest(due, l.pacedTo).Add(gap); next.Sub(now) < longestDeferral {
+			l.pacedTo = next
 			return next.Truncate(time.Second).Add(time.Second)
 		}
 		due = now.Add(longestDeferral)

@@ -20,10 +20,10 @@ func (s *session) fill(st *Status, now time.Time) {
 func (s *session) condition(now time.Time) (State, string) {
 	p, d := s.setup, s.durable
 	working := s.pool.calls > 0 || now.Sub(s.upkeep.lastCall) < lately
-	stuck, others := s.worstLane()
+	stuck, v, others := s.worstLane(now)
 	state, cause := Idle, ""
 	if stuck != nil {
-		state, cause = p.explain(stuck.brake.verdict, stuck.circuitKey, stuck.throttleKey, now)
+		state, cause = p.explain(v, stuck.circuitKey, stuck.throttleKey, now)
 		if others > 0 {
 			cause += fmt.Sprintf("; %s waiting too", plural(others, "other key is", "other keys are"))
 		}
@@ -61,16 +61,32 @@ func (s *session) condition(now time.Time) (State, string) {
 }
 
 // worstLane returns the lane that a policy has stopped and that has turned most away, and how many more are stopped.
-func (s *session) worstLane() (worst *lane, others int) {
+func (s *session) worstLane(now time.Time) (worst *lane, why verdict, others int) {
 	for _, l := range s.lanes {
-		if why := l.brake.why; why == none || why > rateLimited {
+		v := l.brake.verdict
+		if v.why == none && now.Before(l.awayUntil.Add(lately)) {
+			v = s.setup.awaiting(l, now)
+		}
+		if v.why == none || v.why > rateLimited {
 			continue
 		}
 		if others++; worst == nil || l.turnedAway+l.queue.len > worst.turnedAway+worst.queue.len {
-			worst = l
+			worst, why = l, v
 		}
 	}
-	return worst, others - 1
+	return worst, why, others - 1
+}
+
+// awaiting says what the messages that l has turned away would meet if they came back now.
+func (p *setup) awaiting(l *lane, now time.Time) verdict {
+	v := p.held(l.throttleKey, now, nil)
+	if v.why == none && p.keyedBreaker() {
+		v = circuitVerdict(p.breaker.Check(l.circuitKey, now, nil), now)
+	}
+	if v.why == none && l.awayFor.why == rateLimited {
+		return l.awayFor
+	}
+	return v
 }
 
 // explain puts a policy's verdict into words. The keys are empty when it concerns the whole group.

@@ -21,8 +21,10 @@ type lane struct {
 	brake      brake
 	calls      int
 	callTime   time.Duration // a moving average
-	backAt     time.Time     // when the last message that it turned away will return
+	pacedTo    time.Time     // the turn of the last message that it turned away to come back at its pace
 	turnedAway int
+	awayFor    verdict   // why it last did
+	awayUntil  time.Time // when the last of those returns
 }
 
 func (s *session) laneOf(it *item) *lane {
