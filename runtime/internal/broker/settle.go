@@ -26,8 +26,9 @@ const (
 )
 
 var (
-	nakBody    = []byte("-NAK")
-	extendBody = []byte("+WPI")
+	nakBody     = []byte("-NAK")
+	nakSoonBody = []byte(`-NAK {"delay":1000000000}`)
+	extendBody  = []byte("+WPI")
 )
 
 // A Settler is the one place that sends a group's acks, Naks, deadline extensions and pulls, so an extension never
@@ -105,7 +106,11 @@ func (s *Settler) AckThrough(subject string) {
 func (s *Settler) Extend(subject string) { s.send(frame{subject: subject, body: extendBody}) }
 
 // Return hands the message back for redelivery at once.
-func (s *Settler) Return(subject string) { s.send(frame{subject: subject, body: nakBody}) }
+func (s *Settler) Return(subject string) {
+	// The server stores a delayed Nak, but forgets a plain one in a restart or a change of leader.
+	s.send(frame{subject: subject, body: nakSoonBody})
+	s.send(frame{subject: subject, body: nakBody})
+}
 
 // Delay hands the message back for redelivery at due.
 func (s *Settler) Delay(subject string, due time.Time) {
