@@ -81,7 +81,10 @@ func jsonAsYAML(data []byte) []byte {
 	})
 }
 
-var yamlErrorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+var (
+	yamlErrorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	noBreakSpace    = regexp.MustCompile(`(?m)^[ -]*([\w.-]+:)?\x{a0}`) // in the indentation, or after a key
+)
 
 // syntaxError reports err on the first line by which the parser meets it. The parser's own line is where the
 // enclosing block began, which can be far above.
@@ -98,10 +101,13 @@ func (l *loader) syntaxError(data []byte, err error) {
 	problem := yamlErrorPrefix.ReplaceAllString(err.Error(), "")
 
 	remedy := "check the indentation, quotes and brackets on this line and the one before"
-	switch {
+	switch pasted := noBreakSpace.FindIndex(data[:ends[line]]); {
 	case strings.Contains(problem, "exceeded max depth"):
 		l.tooDeep(at)
 		return
+	case pasted != nil: // the parser may stumble only some lines later
+		at.line = 1 + bytes.Count(data[:pasted[0]], []byte("\n"))
+		problem, remedy = "this line has a no-break space, as text copied from a web page may", "replace it with an ordinary space"
 	case strings.HasPrefix(problem, "unknown anchor"): // its name may be a password that starts with *
 		problem, remedy = "this alias has no anchor", "define it above with &, or quote a value that starts with *"
 	case strings.Contains(problem, "control characters"):

@@ -1,0 +1,4 @@
+name: shop # pasted
+
+groups:
+  a: {stream: A, handler: drop}
