@@ -53,8 +53,8 @@ func newRoot(version string, run Runner) *cobra.Command {
 			root.AddCommand(c)
 		}
 	}
-	section("config", "With a configuration file:", runCommand(run), checkCommand())
-	section("operate", "With a running replica:", OperatorCommands()...)
+	section("config", "With a configuration file:", runCommand(run), checkCommand(), permissionsCommand())
+	section("operate", "With a running replica:", operatorCommands(root)...)
 	section("binary", "About this binary:", schemaCommand(), handlersCommand(), versionCommand(version))
 	return root
 }
