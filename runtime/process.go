@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/runtime/internal/admin"
+	"github.com/weir/weir/runtime/internal/admin/deck"
 	"github.com/weir/weir/runtime/internal/broker"
 	"github.com/weir/weir/runtime/internal/config"
 	"github.com/weir/weir/runtime/internal/deadletter"
@@ -88,7 +89,7 @@ func open(ctx context.Context, file string, plan *config.Plan, o options) (_ *pr
 	p.admin, err = admin.Listen(admin.Options{
 		Config:  func() config.Admin { return p.plan.Load().Admin },
 		Running: func() (string, string) { return p.plan.Load().Revision, *p.reloadError.Load() },
-		Ops:     p.ops, Metrics: p.metrics.Handler(), Ready: p.isReady, Reload: p.reload, Log: log,
+		Ops:     p.ops, Metrics: p.metrics.Handler(), Ready: p.isReady, Reload: p.reload, Deck: deck.Handler(), Log: log,
 	})
 	if err != nil {
 		return nil, err

@@ -1,0 +1,24 @@
+// A filter of dead letters, as the API's bodies take it.
+
+import { dateTime, plural } from '../lib/format.js';
+
+const words = {
+  ids: (ids) => (ids.length < 10 ? plural(ids.length, 'chosen letter') : 'chosen letters'), // the history keeps ten ids
+  group: (name) => `group ${name}`,
+  class: (name) => `class ${name}`,
+  pattern: (pattern) => `error like “${pattern}”`,
+  subject: (subject) => `subject ${subject}`,
+  error: (text) => `error holds “${text}”`,
+  since: (time) => `from ${dateTime(time)}`,
+  until: (time) => `before ${dateTime(time)}`,
+};
+
+export function filterOf(query) {
+  return Object.fromEntries(Object.entries(query).filter(([name, value]) => value && name !== 'ids' && Object.hasOwn(words, name)));
+}
+
+export const asQuery = ({ ids, ...rest }) => ({ id: ids, ...rest });
+
+export function describeFilter(filter) {
+  return Object.keys(words).filter((name) => filter[name]).map((name) => words[name](filter[name])).join(', ') || 'every letter';
+}
