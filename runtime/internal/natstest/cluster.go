@@ -14,6 +14,7 @@ import (
 )
 
 // StartCluster runs n servers, named n0, n1 and so on, and returns once a stream can be placed on all of them.
+// They don't tell clients of each other, so a client behind a Proxy stays there.
 func StartCluster(t testing.TB, n int) []*Server {
 	t.Helper()
 	addrs, routes := make([]string, n), make([]string, n)
@@ -23,7 +24,7 @@ func StartCluster(t testing.TB, n int) []*Server {
 	}
 	servers := make([]*Server, n)
 	for i := range n {
-		servers[i] = StartWith(t, fmt.Sprintf("server_name: n%d\ncluster {name: test, listen: %q, routes: [%s]}",
+		servers[i] = StartWith(t, fmt.Sprintf("server_name: n%d\ncluster {name: test, no_advertise: true, listen: %q, routes: [%s]}",
 			i, addrs[i], strings.Join(routes, ", ")))
 	}
 

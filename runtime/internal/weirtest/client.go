@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -99,8 +100,15 @@ type Letter struct {
 }
 
 // Letters lists a group's dead letters, newest first.
-func (r *Replica) Letters(group string) []Letter {
-	return Get[struct {
-		Letters []Letter `json:"dead_letters"`
-	}](r.w.T, r, "/api/v1/dead-letters?limit=500&group="+group).Letters
+func (r *Replica) Letters(group string) (letters []Letter) {
+	for cursor := ""; ; {
+		page := Get[struct {
+			Letters []Letter `json:"dead_letters"`
+			Next    string
+		}](r.w.T, r, "/api/v1/dead-letters?limit=500&group="+group+cursor)
+		if letters = append(letters, page.Letters...); page.Next == "" {
+			return letters
+		}
+		cursor = "&cursor=" + url.QueryEscape(page.Next)
+	}
 }

@@ -5,7 +5,9 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -86,10 +88,12 @@ func (w *World) adopt(r *Replica, run func() error) *Replica {
 	}()
 	w.T.Cleanup(func() {
 		r.Kill()
-		assert.NotContains(w.T, r.Log(), "DATA RACE")
+		assert.False(w.T, strings.Contains(r.Log(), "DATA RACE"), "the replica has a data race")
+		assert.False(w.T, strings.Contains(r.Log(), "\npanic: "), "the replica has panicked")
 		if w.T.Failed() {
 			log := r.Log()
-			w.T.Logf("replica %s exited with %v; its log ends:\n%s", r.Addr, r.err, log[max(0, len(log)-6000):])
+			_ = os.WriteFile(filepath.Join(w.T.ArtifactDir(), filepath.Base(r.Addr)+".log"), []byte(log), 0o600) // kept by -artifacts
+			w.T.Logf("replica %s exited with %v; its log ends:\n%s", r.Addr, r.err, log[max(0, len(log)-3000):])
 		}
 	})
 	w.Await("the replica listens", func() bool { return r.Exited() || adminAddr.MatchString(r.Log()) })
