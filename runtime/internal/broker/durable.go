@@ -89,9 +89,14 @@ func (b *Broker) bind(ctx context.Context, g *config.Group, last *Durable, updat
 }
 
 func (b *Broker) readDurable(ctx context.Context, g *config.Group) (info *jetstream.ConsumerInfo, rtt time.Duration, err error) {
-	consumer, err := request(ctx, b, "CONSUMER.INFO."+g.Stream+"."+g.Name, func(ctx context.Context) (jetstream.Consumer, error) {
-		defer func(start time.Time) { rtt = time.Since(start) }(time.Now())
-		return b.JS.Consumer(ctx, g.Stream, g.Name)
+	consumer, err := request(ctx, b, "CONSUMER.INFO."+g.Stream+"."+g.Name, func(ctx context.Context) (c jetstream.Consumer, err error) {
+		err = Insist(ctx, func(ctx context.Context) (err error) {
+			began := time.Now()
+			c, err = b.JS.Consumer(ctx, g.Stream, g.Name)
+			rtt = time.Since(began)
+			return err
+		})
+		return c, err
 	})
 	switch {
 	case errors.Is(err, jetstream.ErrStreamNotFound):

@@ -24,6 +24,7 @@ const (
 // JetStream error codes that the client library has no names for.
 const (
 	codeNoPeers             jetstream.ErrorCode = 10005
+	codeUnavailable         jetstream.ErrorCode = 10008
 	codeInsufficientStorage jetstream.ErrorCode = 10047
 	codeInvalidStream       jetstream.ErrorCode = 10052
 	codeSubjectsOverlap     jetstream.ErrorCode = 10065
@@ -79,6 +80,25 @@ func request[T any](ctx context.Context, b *Broker, api string, call func(contex
 		err = fmt.Errorf("nothing answers on %s%s; check that JetStream is enabled, and nats.domain: %w", b.apiPrefix, api, err)
 	}
 	return result, err
+}
+
+// Insist calls try again when it goes unanswered, first after a second and then after two, because a server drops
+// requests without a word while it elects a leader. The third try has all the time that is left.
+func Insist(ctx context.Context, try func(context.Context) error) error {
+	for _, patience := range [...]time.Duration{time.Second, 2 * time.Second} {
+		timed, cancel := context.WithTimeout(ctx, patience)
+		err := try(timed)
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+			return err
+		}
+	}
+	return try(ctx)
+}
+
+// Leaderless reports whether err is how JetStream behaves during an election, or without a quorum.
+func Leaderless(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) || refusal(err).ErrorCode == codeUnavailable
 }
 
 // refusal returns the server's own answer within err, or a zero one.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/weir/weir/runtime/internal/broker"
 	"github.com/weir/weir/runtime/internal/deadletter"
 	"github.com/weir/weir/runtime/internal/policy"
 )
@@ -16,7 +17,8 @@ func (s *session) bury(it *item, f policy.Failure) {
 	letter := s.letter(it, f)
 	log := s.logFailure("dead letter stored", it, f)
 	s.write(it, func(ctx context.Context) error {
-		if err := s.g.deps.Letters.Put(ctx, letter); err != nil {
+		put := func(ctx context.Context) error { return s.g.deps.Letters.Put(ctx, letter) }
+		if err := broker.Insist(ctx, put); err != nil {
 			s.g.complain("a dead letter can't be stored, so its message stays pending", err)
 			return err
 		}

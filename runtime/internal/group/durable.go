@@ -57,7 +57,7 @@ func (g *Group) watch(ctx context.Context, d *broker.Durable, bound *config.Grou
 			}
 			return
 		case err != nil:
-			wait = lookUnbound
+			wait = lookInDoubt
 			continue
 		}
 
@@ -113,6 +113,9 @@ func (g *Group) look(ctx context.Context, last *broker.Durable) (*broker.Durable
 
 // findOldest notes when the oldest unfinished message was published. If that can't be read, the last answer stands.
 func (g *Group) findOldest(ctx context.Context, d *broker.Durable) {
+	// Messages may be waiting for this look to end, so a stream without a leader gets little time.
+	ctx, cancel := context.WithTimeout(ctx, lookInDoubt+2*d.RTT*time.Duration(1+len(d.Filter)))
+	defer cancel()
 	if oldest, err := g.deps.Broker.OldestPending(ctx, d); err == nil {
 		g.mu.Lock()
 		g.oldest = oldest

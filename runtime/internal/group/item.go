@@ -50,8 +50,9 @@ type item struct {
 	links  links[item]
 	behind *item // the next message of its order_by key
 
-	past  *past  // nil on a first delivery that hasn't failed
-	guest *guest // set on a replayed dead letter
+	alarm *time.Timer // ends its sleep
+	past  *past       // nil on a first delivery that hasn't failed
+	guest *guest      // set on a replayed dead letter
 }
 
 // past is what has happened to a message before.
@@ -64,7 +65,6 @@ type past struct {
 	suspect  bool // a process died while running it
 	pardoned bool // an operator wants it run, whatever its age
 	heldFor  policy.Failure
-	timer    *time.Timer
 }
 
 // history returns the item's past, which starts empty.

@@ -53,7 +53,7 @@ func (s *session) postpone(it *item, due, now time.Time) {
 		return
 	}
 	s.move(it, sleeping)
-	p.timer = time.AfterFunc(s.beforeExpiry(it, due).Sub(now), func() {
+	it.alarm = time.AfterFunc(s.beforeExpiry(it, due).Sub(now), func() {
 		s.locked(func(now time.Time) {
 			if it.stage != sleeping {
 				return
@@ -93,7 +93,7 @@ func (s *session) giveBack(it *item) {
 // release stops holding a message.
 func (s *session) release(it *item, settled bool) {
 	if it.stage == sleeping {
-		it.past.timer.Stop()
+		it.alarm.Stop()
 	}
 	s.move(it, gone)
 	if it.guest != nil {

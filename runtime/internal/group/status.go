@@ -114,6 +114,8 @@ func (g *Group) obstacle(now time.Time) (State, string) {
 	switch {
 	case errors.Is(g.unbound, broker.ErrNoStream):
 		return WaitingForStream, fmt.Sprintf("stream %s does not exist; create it, or list it under streams", p.Stream)
+	case broker.Leaderless(g.unbound):
+		return Disconnected, "JetStream is electing a leader, or has no quorum: " + g.unbound.Error()
 	case g.unbound != nil:
 		return Error, g.unbound.Error()
 	case d == nil:
