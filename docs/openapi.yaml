@@ -769,7 +769,8 @@ components:
         state: {type: string, enum: [queued, running, done, cancelled]}
         total: {type: integer}
         done: {type: integer, description: "Counts letters that failed again too. It ends below `total` if some went by a purge or another job."}
-        unreadable: {type: integer}
+        unreadable: {type: integer, description: Letters that were left in place because they cannot be read}
+        reached: {type: integer, description: No later sequence has been handed to the group}
         asked_at: {$ref: "#/components/schemas/Time"}
         finished_at: {$ref: "#/components/schemas/Time"}
         cancelled_by: {type: string}

@@ -13,6 +13,11 @@ type Letter struct {
 	deadletter.Entry
 	Header nats.Header `json:"headers"`
 	Data   []byte      `json:"data"`
+
+	// Exact copies of those that are not UTF-8.
+	RawSubject []byte      `json:"subject_base64,omitempty"`
+	RawKey     []byte      `json:"key_base64,omitempty"`
+	RawHeader  [][2][]byte `json:"headers_base64,omitempty"`
 }
 
 // BulkRequest picks the letters to replay or purge.

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,7 +91,7 @@ func (o *Ops) steer(ctx context.Context, s steer) (api.CircuitDetail, error) {
 	s.On = views[0].from
 	switch result, partial := o.askSteer.command(ctx, s, func(a steered) bool { return a.Tried }); {
 	case !result.Tried:
-		return api.CircuitDetail{}, fmt.Errorf("the action may not have been taken: %s", partial)
+		return api.CircuitDetail{}, fmt.Errorf("the action may not have been taken: %s", cmp.Or(partial, "replica "+s.On+" has left"))
 	case result.Unknown:
 		return api.CircuitDetail{}, fmt.Errorf("circuit %.200q %w: that key has not failed lately, so it is closed", s.Key, ErrNotFound)
 	case result.Error != "":
