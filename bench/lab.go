@@ -104,6 +104,20 @@ func (l *lab) await(what string, happened func() bool) {
 	}
 }
 
+// countDown polls until nothing is left, for as long as the count moves.
+func (l *lab) countDown(what string, left func() int) {
+	for last, moved := 0, time.Now(); ; l.sleep(50 * time.Millisecond) {
+		switch n := left(); {
+		case n <= 0:
+			return
+		case n != last:
+			last, moved = n, time.Now()
+		case time.Since(moved) > patience:
+			l.fail("waited %s for %s, with %d left", patience, what, n)
+		}
+	}
+}
+
 func (l *lab) listen() net.Listener {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	l.check(err)

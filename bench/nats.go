@@ -114,21 +114,15 @@ func (l *lab) settle(groups int) (lastAck time.Time, deliveries int) {
 	l.check(err)
 	for group := range groups {
 		var info *jetstream.ConsumerInfo
-		for left, moved := uint64(0), time.Now(); ; l.sleep(50 * time.Millisecond) {
+		l.countDown("the acks of "+groupName(group), func() int {
 			info = l.durableInfo(groupName(group))
-			now := info.NumPending + uint64(info.NumAckPending)
-			if now == 0 && info.Delivered.Stream == stream.State.LastSeq && info.AckFloor.Last != nil {
-				break
-			}
-			if now != left {
-				left, moved = now, time.Now()
-			} else if time.Since(moved) > patience {
-				l.fail("%s stalled for %s, with %d messages undelivered and %d unacked", info.Name, patience, info.NumPending, info.NumAckPending)
-			}
-		}
+			return int(stream.State.LastSeq-info.Delivered.Stream) + info.NumAckPending
+		})
 		deliveries += int(info.Delivered.Consumer)
-		if info.AckFloor.Last.After(lastAck) {
-			lastAck = *info.AckFloor.Last
+		if at := info.AckFloor.Last; at == nil {
+			l.fail("the server has no time for the last ack of %s", info.Name)
+		} else if at.After(lastAck) {
+			lastAck = *at
 		}
 	}
 	return lastAck, deliveries
