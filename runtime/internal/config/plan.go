@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir/weir/resilience"
@@ -166,6 +167,19 @@ type Limit struct {
 	KeyBy     KeyExpr
 	Rate      resilience.Rate
 	Overrides map[string]resilience.Rate // by key
+}
+
+// Succeeds reports whether l, which a reload has added, stands in for old, which it has removed: both are inline in
+// one group, and count by the same key.
+func (l *Limit) Succeeds(old *Limit) bool {
+	group, _, inline := strings.Cut(l.Name, "/")
+	return inline && strings.HasPrefix(old.Name, group+"/") && l.KeyBy.String() == old.KeyBy.String()
+}
+
+// Shallow reports whether a rate is a token bucket so small that blocks which fit into it may not keep up. Replicas
+// take turns at such a bucket.
+func Shallow(rate resilience.Rate) bool {
+	return rate.Algorithm == resilience.TokenBucket && rate.Period() < 250*time.Millisecond
 }
 
 // Retry bounds attempts and spaces them.

@@ -24,6 +24,7 @@ func (l *loader) warnings(root *node, p *Plan) []Problem {
 		g := p.Group(n.key)
 		warnOfRoutes(w, n, g)
 		warnOfRules(w, n, g)
+		warnOfLimits(w, n, g)
 		warnOfSubjects(w, n, streams[g.Stream])
 		if g.Breaker == nil {
 			if g.Retry.MaxAttempts > 1 {
@@ -117,6 +118,15 @@ func warnOfRules(w *report, group *node, g *Group) {
 		for _, class := range g.OnError[i].When {
 			taken[class] = true
 		}
+	}
+}
+
+// warnOfLimits finds buckets whose turns would have to coincide for a replica to run anything.
+func warnOfLimits(w *report, group *node, g *Group) {
+	shallow := slices.DeleteFunc(slices.Clone(g.Limits), func(l *Limit) bool { return l.Scope != Fleet || !Shallow(l.Rate) })
+	if len(shallow) > 1 {
+		w.add(group.get("rate_limit"), "several replicas may reach only a fraction of token buckets with such small bursts; "+
+			"in all but one, raise burst_size to a quarter of permits_per_second")
 	}
 }
 

@@ -121,16 +121,13 @@ func (bs *breakers) tend(ctx context.Context) {
 }
 
 func (bs *breakers) transitioned(breaker, key string, to resilience.State) {
-	if bs.onTransition == nil {
-		return
-	}
 	bs.newsMu.Lock()
 	defer bs.newsMu.Unlock()
 	bs.news = append(bs.news, news{breaker, key, to})
 	bs.hasNews.raise()
 }
 
-// announce passes transitions to the callback until ctx ends.
+// announce logs transitions, and passes them to the callback, until ctx ends.
 func (bs *breakers) announce(ctx context.Context) {
 	for ctx.Err() == nil {
 		select {
@@ -142,7 +139,22 @@ func (bs *breakers) announce(ctx context.Context) {
 		bs.news = nil
 		bs.newsMu.Unlock()
 		for _, n := range batch {
-			bs.onTransition(n.breaker, n.key, n.to)
+			bs.log(n)
+			if bs.onTransition != nil {
+				bs.onTransition(n.breaker, n.key, n.to)
+			}
 		}
+	}
+}
+
+func (bs *breakers) log(n news) {
+	circuit := bs.named(n.breaker).Describe(n.key)
+	switch n.to {
+	case resilience.Open:
+		bs.f.log.Warn("circuit opened", "circuit", circuit.Key, "failures", circuit.FailureCount, "last_error", circuit.LastError)
+	case resilience.HalfOpen:
+		bs.f.log.Info("circuit half-open; probing", "circuit", circuit.Key)
+	case resilience.Closed:
+		bs.f.log.Info("circuit closed", "circuit", circuit.Key)
 	}
 }

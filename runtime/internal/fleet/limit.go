@@ -32,6 +32,7 @@ type Limiter struct {
 	keys       map[string]*allowance      // by short key
 	maxKeys    int
 	recent     *allowance // saves a limit without key_by the look-up
+	forebears  []forebear // never changed in place
 	overdue    []*allowance
 	syncers    int
 	requests   uint64 // numbers this replica's requests

@@ -41,6 +41,7 @@ type allowance struct {
 	claimed   bool          // the record holds permits in this replica's name
 	queued    bool          // the record has this replica down as waiting
 	outdated  bool          // the rate or scope has changed since the last sync
+	inherited bool          // the record counts what the limit's forebears spent
 	crowded   bool          // other replicas were waiting
 	latency   int64         // of the last sync
 	failures  uint8         // of syncs, in a row

@@ -77,15 +77,10 @@ func blockFor(demand float64, crowded bool) int {
 	return 0
 }
 
-// shallow reports whether a rate is a token bucket so small that the blocks which fit into it may not keep up.
-func shallow(rate resilience.Rate) bool {
-	return rate.Algorithm == resilience.TokenBucket && int64(rate.Period()) < turnRound
-}
-
 // reachOf returns how far ahead a rate's permits can be claimed.
 func reachOf(rate resilience.Rate) int64 {
 	switch {
-	case shallow(rate):
+	case config.Shallow(rate):
 		return turnLookahead
 	case rate.Period() >= 5*time.Second && permitsIn(rate.PerSecond(), lookahead) == 0:
 		return 0 // a round trip costs such a limit less than one permit that dies with its replica
@@ -118,7 +113,7 @@ func (r *limitRecord) serve(req *limitRequest, known *limitRecord, now int64) li
 		}
 	}
 
-	if shallow(req.rate) && d.needsTurn() {
+	if config.Shallow(req.rate) && d.needsTurn() {
 		d.bookTurn()
 	} else {
 		d.claimBlock()
@@ -155,7 +150,7 @@ func (d *limitDecision) claimBlock() {
 	ahead := min(supply/(2*d.replicas()), max(permitsIn(share, blockSpan), req.rate.Capacity()/100))
 	ahead = min(max(ahead, permitsIn(share, lookahead)), d.room())
 	want := max(req.asked, min(max(req.block, req.waiting), ahead))
-	if shallow(req.rate) {
+	if config.Shallow(req.rate) {
 		want = min(want, d.room())
 	}
 	if want -= req.spare; want <= 0 {

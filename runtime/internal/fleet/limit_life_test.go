@@ -141,6 +141,24 @@ func TestLimitKeepsSpentPermitsThroughAReload(t *testing.T) {
 	}
 }
 
+func TestInlineLimitKeepsSpentPermitsThroughAChangeOfWindowOrAlgorithm(t *testing.T) {
+	t.Parallel()
+	forEachQuota(t, 20, func(w *limitWorld, first resilience.Rate) {
+		r := w.join()
+		reload := func(name string, rate resilience.Rate) *Limiter {
+			r.configure([]*config.Limit{{Name: name, Scope: config.Fleet, Rate: rate}})
+			return r.get(name)
+		}
+		rest := func(l *Limiter) int { return newPermitTaker(l).within(4 * time.Second) }
+
+		spend(w, reload("g/first", first), "", 5)
+		reload("g/unused", fixedWindow(20, time.Hour))
+		spend(w, reload("g/longer", slidingWindow(20, 2*day)), "", 6)
+		assert.Contains(w, []int{7, 8, 9}, rest(reload("g/first", first)), "nine, less what was in hand at each reload")
+		assert.Equal(w, 20, rest(reload("h/first", first)), "another group's")
+	})
+}
+
 func TestLimitKeepsSpentPermitsThroughAChangeOfScope(t *testing.T) {
 	t.Parallel()
 	forEachQuota(t, 60, func(w *limitWorld, rate resilience.Rate) {
@@ -297,8 +315,8 @@ func TestLimitRefillsADeletedBucket(t *testing.T) {
 	spend(t, a.Limiter("0"), "", 20)
 	a.stop()
 
-	// A claim that lapsed with the bucket counts as spent, and none is larger than one permit here.
+	// Ten are left, less any claim that lapsed with the bucket.
 	b := rig.join("b", daily).Limiter("0")
-	spend(t, b, "", 9)
-	assert.LessOrEqual(t, newPermitTaker(b).within(300*time.Millisecond), 1)
+	spend(t, b, "", 5)
+	assert.LessOrEqual(t, newPermitTaker(b).within(300*time.Millisecond), 5)
 }

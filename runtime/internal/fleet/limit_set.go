@@ -2,7 +2,9 @@ package fleet
 
 import (
 	"context"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,6 +31,7 @@ type limiters struct {
 	// byName keeps a limit that is no longer configured: a draining group may still use it, and a name must never
 	// have two Limiters. Its keys leave as they come to rest.
 	byName map[string]*Limiter
+	listed map[string]*config.Limit // the current configuration, by name
 	closed bool
 }
 
@@ -40,6 +43,13 @@ func newLimiters(f *Fleet) *limiters {
 func (ls *limiters) configure(limits []*config.Limit) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
+	before := ls.listed
+	ls.listed = make(map[string]*config.Limit, len(limits))
+	for _, c := range limits {
+		ls.listed[c.Name] = c
+	}
+	removed := slices.DeleteFunc(slices.Collect(maps.Values(before)), func(c *config.Limit) bool { return ls.listed[c.Name] != nil })
+
 	for _, c := range limits {
 		l := ls.byName[c.Name]
 		if l == nil {
@@ -47,6 +57,11 @@ func (ls *limiters) configure(limits []*config.Limit) {
 			ls.byName[c.Name] = l
 		}
 		l.configure(c)
+		for _, old := range removed {
+			if before[c.Name] == nil && c.Succeeds(old) {
+				l.succeed(ls.byName[old.Name].bequest(old))
+			}
+		}
 	}
 }
 

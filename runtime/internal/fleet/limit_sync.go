@@ -69,10 +69,17 @@ func (l *Limiter) sync(a *allowance) error {
 	began := time.Now()
 	request := a.request(l.set.fleet.replica, l.requests, began.UnixNano(), l.closed)
 	store, known := l.set.store(request.scope), a.known
+	var forebears []forebear
+	if !a.inherited {
+		forebears, a.inherited = l.forebears, true
+	}
 
 	l.mu.Unlock()
 	var grant limitGrant
-	record, _, err := update(l.set.life, store, l.storeKey(a), func(r *limitRecord, _ uint64) error {
+	record, _, err := update(l.set.life, store, limitKey(l.name, a.key), func(r *limitRecord, _ uint64) error {
+		if err := l.set.inherit(r, forebears, a.key, request.rate); err != nil {
+			return err
+		}
 		grant = r.serve(&request, &known, time.Now().UnixNano())
 		return nil
 	})
@@ -82,6 +89,7 @@ func (l *Limiter) sync(a *allowance) error {
 		l.complain("a rate limit grants nothing", "error", err)
 	}
 	if err != nil {
+		a.inherited = false
 		a.failed(time.Now().UnixNano())
 		return err
 	}
@@ -102,15 +110,15 @@ func (l *Limiter) expire(a *allowance) (stays bool) {
 	store := l.set.store(a.scope)
 	l.mu.Unlock()
 	defer l.mu.Lock()
-	_ = purgeRested(l.set.life, store, l.storeKey(a)) // purgeOrphans makes up for a failure
+	_ = purgeRested(l.set.life, store, limitKey(l.name, a.key)) // purgeOrphans makes up for a failure
 	return false
 }
 
-func (l *Limiter) storeKey(a *allowance) string {
-	if a.key == "" {
-		return limitPrefix + Token(l.name)
+func limitKey(name, key string) string {
+	if key == "" {
+		return limitPrefix + Token(name)
 	}
-	return limitPrefix + Token(l.name) + "." + Token(a.key)
+	return limitPrefix + Token(name) + "." + Token(key)
 }
 
 // close ends Take, and returns once every claim is settled or has failed to be.
