@@ -12,6 +12,8 @@ import (
 const (
 	linesPerSecond = 1
 	lineBurst      = 10
+	// Messages past this many share one allowance. Only the embedded server words each of its own differently.
+	maxKinds = 200
 )
 
 // bounded drops lines past their rate, and adds their count to the next that it lets through. A logger made by With
@@ -20,7 +22,7 @@ type bounded struct {
 	slog.Handler
 
 	mu    sync.Mutex
-	kinds map[string]*allowance // by message, of which the code has a fixed number
+	kinds map[string]*allowance // by message
 }
 
 type allowance struct {
@@ -44,10 +46,14 @@ func (b *bounded) Handle(ctx context.Context, r slog.Record) error {
 func (b *bounded) allow(r slog.Record) (allowed bool, dropped int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	a := b.kinds[r.Message]
+	kind := r.Message
+	if b.kinds[kind] == nil && len(b.kinds) >= maxKinds {
+		kind = ""
+	}
+	a := b.kinds[kind]
 	if a == nil {
 		a = &allowance{limiter: rate.NewLimiter(linesPerSecond, lineBurst)}
-		b.kinds[r.Message] = a
+		b.kinds[kind] = a
 	}
 	if !a.limiter.AllowN(r.Time, 1) {
 		a.dropped++

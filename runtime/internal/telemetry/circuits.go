@@ -1,9 +1,7 @@
 package telemetry
 
 import (
-	"fmt"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -39,6 +37,7 @@ func (c *circuitCollector) transition(breaker, key string, to resilience.State) 
 }
 
 // label returns a circuit's label. For a key that has none, it makes one if asked to, and else returns "".
+// The fleet's keys are short and valid UTF-8, as a label must be.
 func (c *circuitCollector) label(breaker, key string, assign bool) string {
 	if key == "" {
 		return breaker
@@ -55,8 +54,8 @@ func (c *circuitCollector) label(breaker, key string, assign bool) string {
 		keys = map[string]string{}
 		c.labels[breaker] = keys
 	}
-	if keys[key] = breaker + ":" + key; !utf8.ValidString(key) {
-		keys[key] = fmt.Sprintf("%s:%q", breaker, key)
+	if keys[key] = breaker + ":" + key; key == "*" {
+		keys[key] = breaker + `:"*"`
 	}
 	return keys[key]
 }
@@ -93,7 +92,10 @@ func (c *circuitCollector) labelled() map[string]resilience.State {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	states := map[string]resilience.State{}
-	for _, keys := range c.labels {
+	for breaker, keys := range c.labels {
+		if len(keys) >= labelledKeys {
+			states[breaker+":*"] = resilience.Closed
+		}
 		for _, label := range keys {
 			states[label] = resilience.Closed
 		}

@@ -52,7 +52,9 @@ type formats struct {
 	useJSON    *atomic.Bool
 }
 
-func (f formats) Enabled(ctx context.Context, level slog.Level) bool { return f.text.Enabled(ctx, level) }
+func (f formats) Enabled(ctx context.Context, level slog.Level) bool {
+	return f.text.Enabled(ctx, level)
+}
 
 func (f formats) Handle(ctx context.Context, r slog.Record) error {
 	if f.useJSON.Load() {

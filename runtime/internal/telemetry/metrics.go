@@ -80,4 +80,6 @@ func (m *Metrics) Reloaded(succeeded bool) {
 }
 
 // Transition counts a circuit's change of state.
-func (m *Metrics) Transition(breaker, key string, to resilience.State) { m.circuits.transition(breaker, key, to) }
+func (m *Metrics) Transition(breaker, key string, to resilience.State) {
+	m.circuits.transition(breaker, key, to)
+}
