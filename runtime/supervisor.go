@@ -81,10 +81,13 @@ func (s *supervisor) apply(ctx context.Context, plan *config.Plan) error {
 			h = group.NewHandlers(built.byRoute, func() { s.closing.start(built.close) })
 		}
 		m := s.members[cfg.Name]
-		if m == nil {
+		switch {
+		case m == nil:
 			m = s.add(cfg, h)
-		} else if h != nil || !m.Config().Equal(cfg) {
+		case h != nil || !m.Config().Equal(cfg):
 			m.Apply(cfg, h)
+		default:
+			m.Reapply()
 		}
 		members[cfg.Name], sorted[i] = m, m.Group
 	}

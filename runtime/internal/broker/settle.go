@@ -32,7 +32,7 @@ var (
 )
 
 // A Settler is the one place that sends a group's acks, Naks, deadline extensions and pulls, so an extension never
-// overtakes a Nak. Its methods are safe for concurrent use, and only Run and Flush block.
+// overtakes a Nak. Its methods are safe for concurrent use, and only Run, Flush and Confirm block.
 type Settler struct {
 	conn  *nats.Conn
 	timer *time.Timer // wakes Run
@@ -40,7 +40,7 @@ type Settler struct {
 	mu        sync.Mutex
 	due       time.Time // when timer fires; zero if it isn't set
 	prefix    string
-	delivered bool // a message has come, so there is something for Flush to confirm
+	delivered bool // a message has come, so there is something to confirm
 	prompt    []frame
 	acks      []string
 	naks      []delayedNak
@@ -167,9 +167,11 @@ func (s *Settler) Run(ctx context.Context) {
 	}
 }
 
-// Flush sends all that is left, and waits until the server has worked through it. Call it after Run has returned.
-func (s *Settler) Flush(ctx context.Context) error {
-	s.write(true)
+// Flush sends all that is left. Call it after Run has returned.
+func (s *Settler) Flush() { s.write(true) }
+
+// Confirm waits until the server has worked through all that was sent. Call it after Flush.
+func (s *Settler) Confirm(ctx context.Context) error {
 	if !s.delivered {
 		return nil
 	}

@@ -17,6 +17,7 @@ type doubt struct {
 	missing int
 	streak  int // redeliveries in a row
 	askAt   time.Time
+	start   *broker.Durable // as it was when the count began
 }
 
 // question raises a doubt.
@@ -86,17 +87,38 @@ func (s *session) observe(d *broker.Durable, began time.Time) (next time.Duratio
 	return lookBusy
 }
 
+// countMissing returns how many of d's pending messages aren't held here. The server only tells their number.
+func (s *session) countMissing(d *broker.Durable) int {
+	if s.doubt.start == nil {
+		s.doubt.start = d
+	}
+	if start := s.doubt.start; d.AckPending < start.AckPending+s.heldBetween(start.Delivered.Stream, d.Delivered.Stream) {
+		// Some message has left the pending ones, say by a late ack from the last leader. If it is held here, it would
+		// be counted in place of a missing one. So all go back, and those that are still pending come again.
+		s.doubt.start, s.doubt.streak = d, 1
+		for _, it := range s.items() {
+			if it.stage == unverified && it.guest == nil {
+				s.giveBack(it)
+			}
+		}
+	}
+	return d.AckPending - s.heldBetween(d.AckFloor.Stream, d.Delivered.Stream)
+}
+
+func (s *session) heldBetween(after, through uint64) (n int) {
+	for seq := range s.held {
+		if seq > after && seq <= through {
+			n++
+		}
+	}
+	return n
+}
+
 // resolve ends the doubt, unless an exclusive group still lacks some of the messages that were pending in d.
 func (s *session) resolve(d *broker.Durable, now time.Time) {
 	if s.role != "" {
-		s.doubt.missing = d.AckPending
-		for seq := range s.held {
-			if seq > d.AckFloor.Stream && seq <= d.Delivered.Stream {
-				s.doubt.missing--
-			}
-		}
 		s.doubt.consumerSeq = max(s.doubt.consumerSeq, d.Delivered.Consumer)
-		if s.doubt.missing > 0 {
+		if s.doubt.missing = s.countMissing(d); s.doubt.missing > 0 {
 			return
 		}
 	}

@@ -53,7 +53,7 @@ func (g *Group) watch(ctx context.Context, d *broker.Durable, bound *config.Grou
 		case errors.Is(err, broker.ErrNoStream), err == nil && !sameDurable(d, next):
 			// The ack subjects that the session holds may now name other messages.
 			if s != nil {
-				s.abandon()
+				s.locked(s.abandon)
 			}
 			return
 		case err != nil:

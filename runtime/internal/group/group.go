@@ -85,6 +85,16 @@ func (g *Group) Apply(cfg *config.Group, h *Handlers) {
 	g.askRecheck()
 }
 
+// Reapply is Apply for settings that haven't changed. A durable that someone has made unfit is changed back.
+func (g *Group) Reapply() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.unbound != nil {
+		g.update.Store(true)
+		g.askRecheck()
+	}
+}
+
 // Run consumes until ctx ends, then drains: running calls finish and are settled, and the rest goes back at once.
 // When abort ends, running calls are cancelled, and Run returns without those that ignore it.
 func (g *Group) Run(ctx, abort context.Context) {

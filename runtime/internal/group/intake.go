@@ -21,7 +21,7 @@ func (s *session) receive(msg *nats.Msg) {
 	now := time.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.phase >= abandoned {
+	if s.phase == over {
 		return
 	}
 	switch arrival, d := s.puller.Receive(msg, now); arrival {
@@ -44,9 +44,10 @@ func (s *session) take(msg *nats.Msg, d broker.Delivery, now time.Time) {
 			it.reply, it.deliveries, it.extended = msg.Reply, d.Count, now // a duplicate merges into the held one
 			return
 		}
-		// The stream was made anew under us, and the sequence number means another message now.
-		s.phase = abandoned
-		s.cancel()
+		s.abandon(now) // the stream was made anew under us, and the sequence number means another message now
+	}
+	if s.phase == abandoned {
+		s.settler.Return(msg.Reply)
 		return
 	}
 	if d.Count > 1 && !s.doubt.active && s.done.has(d.Sequence) {

@@ -41,7 +41,7 @@ func (s *session) run(end ending) error {
 	s.mu.Lock()
 	s.handBack(true)
 	s.resetLanes(s.setup)
-	flush, stragglers := s.phase != abandoned, s.pool.calls > 0
+	confirm, stragglers := s.phase != abandoned, s.pool.calls > 0
 	s.phase = over
 	s.pool.work.Broadcast()
 	s.mu.Unlock()
@@ -50,11 +50,12 @@ func (s *session) run(end ending) error {
 	stopFeeding()
 	stopSending()
 	sender.Wait()
+	s.settler.Flush()
 	var err error
-	if flush {
+	if confirm {
 		ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
 		defer cancel()
-		err = s.settler.Flush(ctx)
+		err = s.settler.Confirm(ctx)
 	}
 	s.errands.stop()
 	feeder.Wait()
@@ -89,16 +90,18 @@ func (s *session) drain() {
 	s.phase = max(s.phase, draining)
 }
 
-// abandon cancels the handlers and forgets every message without a word to the broker.
-func (s *session) abandon() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+// abandon cancels the handlers and forgets every message, because the lease or the durable is gone. Only those that
+// came while that was in doubt are handed back: they may be the successor's.
+func (s *session) abandon(time.Time) {
+	for _, it := range s.items() {
+		if it.stage == unverified {
+			s.giveBack(it)
+		} else {
+			s.release(it, false)
+		}
+	}
 	s.phase = max(s.phase, abandoned)
 	s.cancel()
-	for _, it := range s.items() {
-		s.release(it, false)
-	}
-	signal(s.wakeups.signal)
 }
 
 // handBack returns messages to the broker in stream order: all, or only those that no work has begun on.

@@ -74,7 +74,7 @@ type phase uint8
 const (
 	serving   phase = iota
 	draining        // nothing new starts
-	abandoned       // nothing is held, and nothing may be settled
+	abandoned       // nothing is held, and no result counts
 	over
 )
 
@@ -125,7 +125,8 @@ func (s *session) attend(end ending, stopReplays func()) {
 			s.cancel()
 			giveUp = time.After(stragglerGrace)
 		case <-end.lost:
-			s.abandon()
+			end.lost = nil
+			s.locked(s.abandon)
 		case <-giveUp:
 			return
 		}
@@ -141,9 +142,6 @@ func (s *session) attend(end ending, stopReplays func()) {
 func (s *session) step(now time.Time) (next time.Duration, ended bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.phase == abandoned {
-		return 0, true
-	}
 	for _, b := range s.wakeups.take() {
 		s.lift(b)
 	}
@@ -151,7 +149,7 @@ func (s *session) step(now time.Time) (next time.Duration, ended bool) {
 		s.question(now)
 	}
 	s.tend(now)
-	if s.phase == draining {
+	if s.phase != serving {
 		s.handBack(false)
 		if s.puller.Asked()+s.count[running]+s.count[recording] == 0 {
 			return 0, true

@@ -84,7 +84,7 @@ func (s *session) beforeExpiry(it *item, due time.Time) time.Time {
 
 // giveBack hands a message back for redelivery at once.
 func (s *session) giveBack(it *item) {
-	if it.guest == nil && s.phase < abandoned {
+	if it.guest == nil {
 		s.settler.Return(it.reply)
 	}
 	s.release(it, false)

@@ -26,6 +26,9 @@ const Patience = 45 * time.Second
 // Stream is the stream that every World has. It takes the subjects jobs.>.
 const Stream = "JOBS"
 
+// StreamBytes is the stream's max_bytes, which some accounts demand.
+const StreamBytes = 96 << 20
+
 // A World is a server with a stream, an HTTP service, and a configuration file for the replicas that a test starts.
 type World struct {
 	T       testing.TB
@@ -35,7 +38,9 @@ type World struct {
 	Service *Service
 	File    string
 	URL     string // where replicas connect; set it before Configure to put a proxy between
-	Admin   string // more keys for the admin section, each after a comma
+
+	// More keys for the sections admin and nats, each after a comma.
+	Admin, Connection string
 }
 
 // New starts a World on one server.
@@ -48,14 +53,16 @@ func NewOn(t testing.TB, servers ...*natstest.Server) *World {
 		File: filepath.Join(t.TempDir(), "weir.yaml"),
 	}
 	w.NATS, w.JS = w.Server.Connect(t)
-	_, err := w.JS.CreateStream(t.Context(), jetstream.StreamConfig{Name: Stream, Subjects: []string{"jobs.>"}, Replicas: len(servers)})
+	_, err := w.JS.CreateStream(t.Context(), jetstream.StreamConfig{
+		Name: Stream, Subjects: []string{"jobs.>"}, Replicas: len(servers), MaxBytes: StreamBytes, Discard: jetstream.DiscardNew,
+	})
 	require.NoError(t, err)
 	return w
 }
 
 // Configure saves the file: name, nats and admin, then yaml, in which SERVICE stands for the service's URL.
 func (w *World) Configure(yaml string) {
-	head := fmt.Sprintf("name: test\nnats: {url: %q}\nadmin: {listen: \"127.0.0.1:0\"%s}\n", w.URL, w.Admin)
+	head := fmt.Sprintf("name: test\nnats: {url: %q%s}\nadmin: {listen: \"127.0.0.1:0\"%s}\n", w.URL, w.Connection, w.Admin)
 	text := head + strings.ReplaceAll(yaml, "SERVICE", w.Service.URL)
 	require.NoError(w.T, os.WriteFile(w.File+".new", []byte(text), 0o600))
 	require.NoError(w.T, os.Rename(w.File+".new", w.File))
