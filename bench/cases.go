@@ -107,7 +107,7 @@ func wide() (cases []benchmark) {
 	add("r3", "`drop`, on three servers and three copies", load{messages: 120_000, nodes: 3}, weir, loop)
 	add("link", "`drop`, 20 ms added to each round trip", load{messages: 300_000, roundTrip: link}, weir, loop)
 	add("failures-50", "Half of the messages fail once", load{messages: 400_000}, failing(2).on(0.1), flawless)
-	add("keyed", "A circuit and a limit for each of 1,000 keys", load{messages: 300_000, keys: 1000}, keyed(weir), contender{name: "unkeyed"})
+	add("keyed", "A circuit and a limit for each of 1,000 keys", load{messages: 300_000, keys: 1000}, keyed(weir).on(0.33), contender{name: "unkeyed"})
 	add("batch", "`drop`, in batches", load{messages: 400_000}, batches(100), loop)
 	add("dead-letters-1", "1% of messages are dead letters", load{messages: 300_000}, burying(100), flawless)
 	add("dead-letters-100", "Every message is a dead letter", load{messages: 300_000}, burying(1).on(0.15), flawless)

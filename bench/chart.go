@@ -28,7 +28,7 @@ const chartStyle = `text{font:13px system-ui,sans-serif;fill:#768390}.title{font
 	`.weir rect{fill:#1f8ad6;opacity:1}.weir text{fill:#1f8ad6;font-weight:600}`
 
 func writeChart(file string, results []*result) error {
-	const panelWidth, panelHeight, labelWidth, barWidth, rowHeight = 410, 146, 122, 200, 25
+	const panelWidth, panelHeight, labelWidth, barWidth, rowHeight = 420, 146, 132, 180, 25
 	var body strings.Builder
 	panels := 0
 	for _, h := range headlines {

@@ -146,12 +146,13 @@ func (t *track) measure(c contender) sample {
 	return s
 }
 
-// openDeck asks what the Deck's front page asks, as often.
+// openDeck asks what the Deck's front page asks, at the pace of its most frequent requests.
 func (r *replica) openDeck() (stop func()) {
 	r.awaitReady()
-	return r.lab.every(time.Second, func() {
-		r.api(http.MethodGet, "/groups")
-		r.api(http.MethodGet, "/charts")
+	return r.lab.every(2*time.Second, func() {
+		for _, path := range []string{"/whoami", "/groups", "/circuits?limit=1", "/charts"} {
+			r.api(http.MethodGet, path)
+		}
 	})
 }
 

@@ -66,13 +66,15 @@ func (c contender) createDurables(l *lab, groups, skip int) {
 }
 
 func (c contender) startPeer(t *track, messages int, settings *meter.Settings) *process {
-	// 4,000, or more where many workers or a slow link need it, or less where messages are large.
+	const envelope = 100 // bytes of protocol around a payload
+	// 4,000, or more where many workers or a slow link need it, or fewer where messages are large or groups many.
 	prefetch := max(4000, 2*t.workers)
 	if t.roundTrip > 0 {
 		prefetch *= 4
 	}
+	prefetch = min(prefetch, inFlightBytes/((t.size+envelope)*t.groups))
 	return t.lab.start(settings, "peer", "-kind", c.peer, "-server", t.server, "-stream", streamName, "-webhook", t.url,
-		fmt.Sprint("-groups=", t.groups), fmt.Sprint("-messages=", messages), fmt.Sprint("-prefetch=", min(prefetch, inFlightBytes/t.size)),
+		fmt.Sprint("-groups=", t.groups), fmt.Sprint("-messages=", messages), fmt.Sprint("-prefetch=", prefetch),
 		fmt.Sprint("-workers=", cmp.Or(c.workers, t.workers)), fmt.Sprint("-sleep=", t.sleep))
 }
 
