@@ -2,6 +2,7 @@ package group
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/weir/weir/runtime/internal/broker"
@@ -39,12 +40,11 @@ func (s *session) bury(it *item, f policy.Failure) {
 func (s *session) letter(it *item, f policy.Failure) *deadletter.Letter {
 	p := it.history()
 	l := &deadletter.Letter{
-		Group: s.g.name, Stream: s.setup.Stream,
+		MessageID: s.id(it, new(strings.Builder)), Group: s.g.name, Stream: s.setup.Stream, Sequence: it.sequence(),
 		Subject: it.msg.Subject, Header: it.msg.Header, Data: it.msg.Data, Key: s.setup.messageKey(it.msg),
 		Class: f.Class(), Classes: f.Classes, Error: f.Text, Attempts: p.Count,
 		Published: time.Unix(0, it.published), FirstFailure: p.FirstFailure,
 	}
-	l.MessageID, l.Sequence = s.identify(it)
 	if it.guest != nil {
 		was := it.guest.letter
 		l.Stream, l.Replays, l.Edited = was.Stream, was.Replays+1, was.Edited

@@ -55,7 +55,8 @@ func (s *session) take(msg *nats.Msg, d broker.Delivery, now time.Time) {
 		return
 	}
 
-	it := &item{
+	it := spareItems.Get().(*item)
+	*it = item{
 		msg: msg, seq: d.Sequence, published: d.Published, reply: msg.Reply, deliveries: d.Count,
 		size: sizeOf(msg), route: s.setup.Route(msg.Subject, msg.Header), extended: now,
 	}

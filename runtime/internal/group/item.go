@@ -1,6 +1,7 @@
 package group
 
 import (
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -65,6 +66,16 @@ type past struct {
 	suspect  bool // a process died while running it
 	pardoned bool // an operator wants it run, whatever its age
 	heldFor  policy.Failure
+}
+
+var spareItems = sync.Pool{New: func() any { return new(item) }}
+
+// recycle frees an item that was settled straight after its only call. Any other may still be known to an errand or a timer.
+func (it *item) recycle() {
+	if it.stage == gone && it.past == nil && it.deliveries == 1 && it.guest == nil {
+		*it = item{}
+		spareItems.Put(it)
+	}
 }
 
 // history returns the item's past, which starts empty.

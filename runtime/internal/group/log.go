@@ -34,8 +34,7 @@ func (s *session) logFailure(what string, it *item, f policy.Failure) func() {
 	p := it.history()
 	attempts, retryIn := p.Count, time.Until(p.NotBefore)
 	return func() {
-		_, seq := s.identify(it)
-		attrs := []any{"subject", it.msg.Subject, "sequence", seq, "attempts", attempts, "class", f.Class(), "error", f.Text}
+		attrs := []any{"subject", it.msg.Subject, "sequence", it.sequence(), "attempts", attempts, "class", f.Class(), "error", f.Text}
 		if retryIn > 0 {
 			attrs = append(attrs, "retry_in", retryIn.Round(time.Millisecond))
 		}

@@ -70,10 +70,12 @@ type HeldKey struct {
 // HeldKeys lists the keys on hold, in stream order. Only the active replica has any.
 func (g *Group) HeldKeys() []HeldKey {
 	var keys []HeldKey
-	g.eachOnHold(func(s *session, it *item, key string) {
+	g.eachOnHold(func(_ *session, it *item, key string) {
 		f := it.past.heldFor
-		k := HeldKey{Key: key, Subject: it.msg.Subject, Class: f.Class(), Error: f.Text, Attempts: it.past.Count, Since: it.since}
-		_, k.Sequence = s.identify(it)
+		k := HeldKey{
+			Key: key, Subject: it.msg.Subject, Sequence: it.sequence(),
+			Class: f.Class(), Error: f.Text, Attempts: it.past.Count, Since: it.since,
+		}
 		for next := it.behind; next != nil; next = next.behind {
 			k.Waiting++
 		}

@@ -39,6 +39,7 @@ func (s *session) end(c *call, now time.Time) {
 		c.report(fleet.Result{Kind: fleet.Success}, now)
 		for _, it := range c.items {
 			s.finish(it, now)
+			it.recycle()
 		}
 		s.pace.this.ran += len(c.items)
 		s.g.counts.ack.Add(uint64(len(c.items)))

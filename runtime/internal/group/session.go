@@ -2,8 +2,6 @@ package group
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"sync"
 	"time"
 
@@ -79,10 +77,9 @@ const (
 )
 
 func newSession(g *Group, p *setup, d *broker.Durable) *session {
-	origin := sha256.Sum256(fmt.Appendf(nil, "%s %s %d", g.name, d.Stream, d.StreamCreated.UnixNano()))
 	s := &session{
 		g:       g,
-		source:  fmt.Sprintf("%x", origin[:10]),
+		source:  sourceOf(g.name, d),
 		settler: g.deps.Broker.NewSettler(d),
 		setup:   p,
 		durable: d,

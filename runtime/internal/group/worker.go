@@ -1,7 +1,7 @@
 package group
 
 import (
-	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -31,6 +31,7 @@ type call struct {
 	items  []*item
 	inputs []input             // beside items
 	batch  []*handlers.Message // beside items
+	ids    *strings.Builder
 
 	failures []*policy.Failure // beside items; empty when all succeeded
 	whole    bool              // the call failed as a whole
@@ -47,7 +48,7 @@ type input struct {
 
 func (c *call) reset() {
 	clear(c.items)
-	*c = call{items: c.items[:0], inputs: c.inputs[:0]}
+	*c = call{items: c.items[:0], inputs: c.inputs[:0], ids: c.ids}
 }
 
 // dispatch sends a worker for the next call.
@@ -66,7 +67,7 @@ func (s *session) dispatch() {
 
 // work is a worker's life.
 func (s *session) work() {
-	var c call
+	c := call{ids: new(strings.Builder)}
 	defer func() {
 		if c.batch != nil { // the handler has called runtime.Goexit, which failed each message
 			c.judge(nil)
@@ -180,28 +181,13 @@ func (s *session) messages(c *call) []*handlers.Message {
 	}
 	for i, it := range c.items {
 		m := &slots[i].message
-		m.ID, m.Sequence = s.identify(it)
+		m.ID, m.Sequence = s.id(it, c.ids), it.sequence()
 		m.Subject, m.Header, m.Data = it.msg.Subject, it.msg.Header, it.msg.Data
 		m.Time, m.Attempt = time.Unix(0, it.published), c.inputs[i].attempt
 		m.Key, m.Ordered = c.setup.messageKey(it.msg), c.setup.OrderBy.IsSet()
 		batch[i] = m
 	}
 	return batch
-}
-
-// identify returns a message's ID and its sequence in the source stream.
-func (s *session) identify(it *item) (id string, seq uint64) {
-	if it.guest != nil {
-		return it.guest.letter.MessageID, it.guest.letter.Sequence
-	}
-	var buf [48]byte
-	return string(strconv.AppendUint(append(append(buf[:0], s.source...), '-'), it.seq, 10)), it.seq
-}
-
-// describe names a message for an operator.
-func (s *session) describe(it *item) string {
-	_, seq := s.identify(it)
-	return s.setup.Stream + " #" + strconv.FormatUint(seq, 10)
 }
 
 // judge classifies what the handler returned, and the failures that it set on single messages.
