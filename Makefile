@@ -29,8 +29,8 @@ test-deck: ## Test the Deck in headless Chromium
 test-postgres: ## Test the PostgreSQL example against the server at WEIR_TEST_POSTGRES
 	cd docs/examples/postgres && go test -count 1 ./...
 
-test-deploy: ## Test the archives, the ways to install, and the files in docs/deploy; needs promtool
-	go test -tags deploy -count 1 -timeout 30m ./docs/deploy/...
+test-deploy: ## Test the archives, the ways to install, and the files in docs/deploy; needs promtool and systemd-analyze
+	cd docs/deploy && go test -tags deploy -count 1 -timeout 30m ./...
 
 test-servers: $(SERVERS:%=bin/nats-%/nats-server) ## Run the integration tests against each supported nats-server
 	@set -e; for version in $(SERVERS); do \
@@ -52,5 +52,7 @@ soak: ## Watch memory, goroutines and KV size through 20 minutes of mixed work
 bench: ## Compare with bare nats.go loops and Watermill; pass flags in BENCH
 	cd bench && go run . $(BENCH)
 
-dist: ## Build static archives with checksums in dist/
-	go run ./docs/deploy/dist '$(VERSION)'
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 darwin/amd64 windows/amd64
+DIST ?= dist
+dist: ## Build static archives with checksums for PLATFORMS in DIST
+	go run docs/deploy/dist/main.go -version '$(VERSION)' -out '$(DIST)' $(PLATFORMS)
