@@ -6,8 +6,10 @@ import { ask } from '../ui/dialog.js';
 import { errorText } from '../ui/parts.js';
 
 export function pauseOrResume(group) {
-  if (group.paused) return action('Resume…', () => resume(group), { kind: 'primary' });
-  return [group.state === 'throttled' && action('Resume…', () => resume(group)), action('Pause…', () => pause(group))];
+  return [
+    (group.paused || group.state === 'throttled') && action('Resume…', () => resume(group)),
+    !group.paused && action('Pause…', () => pause(group)),
+  ];
 }
 
 function pause({ name }) {

@@ -1,6 +1,6 @@
 // Actions on the dead letters that a filter picks. Each shows its count first, and its progress after.
 
-import { get, path, post, send, withQuery } from '../lib/api.js';
+import { Refusal, get, path, post, send, withQuery } from '../lib/api.js';
 import { download } from '../lib/bytes.js';
 import { now } from '../lib/clock.js';
 import { h } from '../lib/dom.js';
@@ -90,7 +90,10 @@ export function exportLetters(filter) {
       got = { lines: 0, bytes: 0 };
       redraw();
       const { body } = await send(withQuery('/dead-letters/export', asQuery(filter)), { signal });
-      download('dead-letters.jsonl', await new Response(body.pipeThrough(new TransformStream({ transform: tally }))).blob());
+      const file = await new Response(body.pipeThrough(new TransformStream({ transform: tally }))).blob().catch(() => {
+        throw new Refusal(0, 'The export was cut short, so nothing was saved.');
+      });
+      download('dead-letters.jsonl', file);
       return `Exported ${letters(got.lines)}.`;
     },
   });

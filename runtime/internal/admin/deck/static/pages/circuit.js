@@ -45,13 +45,12 @@ export default {
         { label: 'Replica', kind: 'half', cell: (p) => h('code', p.replica) },
         { label: 'Started', cell: (p) => ago(p.since) },
       ], c.probe.running)),
-      h('div.columns', lastError(c), timeline(c)),
+      h('div.columns.uneven', h('div.stack', lastError(c), history(c.history)), timeline(c)),
       c.replicas && panel('On each replica', table([
         { label: 'Replica', kind: 'main', cell: (r) => h('code', r.replica) },
         { label: 'State', cell: (r) => badge(r.state) },
         { label: 'Failures', kind: 'num', cell: (r) => count(r.failure_count) },
       ], c.replicas, { key: (r) => r.replica })),
-      history(c.history),
     ];
   },
 };

@@ -11,7 +11,9 @@ import { strip } from '../ui/timeline.js';
 
 const PAGE = 50;
 
-export const circuitState = (c) => [badge(c.held_open ? 'held_open' : c.state), ' ', lasting(c.since)];
+// A circuit's "since" runs on through its probes and holds.
+export const circuitState = (c) =>
+  [badge(c.held_open ? 'held_open' : c.state), ' ', lasting(c.since, c.held_open || c.state === 'half_open' ? 'open for' : 'for')];
 
 // nextProbe is a headline and a line under it.
 export function nextProbe({ probe, next_probe_at }) {
@@ -38,7 +40,7 @@ export default {
           ['', 'All', counts.open + counts.half_open + counts.closed],
           ['open', 'Open', counts.open], ['half_open', 'Half-open', counts.half_open], ['closed', 'Closed', counts.closed],
         ])),
-        circuits.length ? list(circuits)
+        circuits.length ? circuitTable(circuits)
           : query.search || query.state || query.cursor ? empty('search', 'No circuits match', 'A key of a keyed breaker is listed only if it has failed lately.')
             : empty('circuits', 'No circuits', 'Give a group a ', h('code', 'circuit_breaker'), '. With ', h('code', 'key_by'), ', a key appears once it fails.'),
         (next || query.cursor) && pager(`${number(circuits.length)} of ${plural(total, 'circuit')}`, next)),
@@ -46,7 +48,7 @@ export default {
   },
 };
 
-function list(circuits) {
+export function circuitTable(circuits) {
   return table([
     { label: 'Circuit', kind: 'main', cell: (c) => [link(itemLink('circuits', c.key), c.key), c.replica && h('p.note', `on ${c.replica}`)] },
     { label: 'State', kind: 'main nowrap', cell: (c) => [circuitState(c), c.timeline.length > 0 && strip(c)] },

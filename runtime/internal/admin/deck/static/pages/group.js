@@ -7,12 +7,17 @@ import { chart } from '../ui/chart.js';
 import { badge, count, facts, heading, lasting, link, none, panel, stat } from '../ui/parts.js';
 import { table } from '../ui/table.js';
 import { history } from '../ui/timeline.js';
-import { CHART_AGE, limitWait, oldest, remedy, shownState } from './groups.js';
+import { circuitTable } from './circuits.js';
+import { CHART_AGE, circuitsOf, limitWait, oldest, remedy, shownState } from './groups.js';
+
+const MAX_CIRCUITS = 5;
 
 export default {
   async load({ id }) {
     const [group, charts] = await Promise.all([get(path`/groups/${id}`), recent(CHART_AGE, '/charts', { group: id })]);
-    return { ...group, charts };
+    const breaker = group.circuit_breaker;
+    const { circuits = [] } = breaker ? await get('/circuits', { search: breaker, limit: MAX_CIRCUITS }) : {};
+    return { ...group, charts, circuits: circuits.filter((c) => c.breaker === breaker && c.state !== 'closed') };
   },
 
   view(g) {
@@ -23,8 +28,9 @@ export default {
         title: g.name,
         beside: [badge(shownState(g)), shownState(g) === g.state && lasting(g.since)],
         summary: g.reason,
-        actions: [remedy(g), pauseOrResume(g)],
+        actions: [!g.circuits.length && remedy(g), pauseOrResume(g)],
       }),
+      g.circuits.length > 0 && panel('Open circuits', circuitTable(g.circuits), link(circuitsOf(g), 'See all')),
       h('div.stats',
         stat('Backlog', number(g.backlog), `${number(g.ack_pending)} delivered at least once`),
         stat('Oldest message', oldest(g), 'not yet settled'),
@@ -48,7 +54,7 @@ export default {
 function about(g) {
   return facts(
     ['Stream', g.stream],
-    ['Circuit breaker', g.circuit_breaker ? link(listLink('circuits', { search: g.circuit_breaker }), g.circuit_breaker) : none],
+    ['Breaker', g.circuit_breaker ? link(circuitsOf(g), g.circuit_breaker) : none],
     ['Dead letters', g.dead_letters === null ? 'cannot be counted now' : link(listLink('dead-letters', { group: g.name }), number(g.dead_letters))],
     ['Held keys', link(listLink('held-keys', { group: g.name }), number(g.held_keys))],
     ['Runs on', g.active_replica ? h('code', g.active_replica) : 'every replica']);

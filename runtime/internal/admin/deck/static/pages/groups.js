@@ -18,12 +18,14 @@ export const shownState = (g) => (g.held_keys && ['running', 'idle'].includes(g.
 export const oldest = (g) => (g.oldest_pending_age_seconds ? duration(g.oldest_pending_age_seconds) : none);
 export const limitWait = (g) => (g.rate_limit_wait_seconds ? fineDuration(g.rate_limit_wait_seconds) : none);
 
+export const circuitsOf = (g) => listLink('circuits', { search: g.circuit_breaker });
+
 // remedy is the next step for a group in trouble. The reason names the breaker alone only when it has one circuit.
 export function remedy(g) {
   if (g.held_keys) return h('a.button', { href: listLink('held-keys', { group: g.name }) }, 'Held keys');
   if (g.state !== 'circuit_open') return null;
   if (g.reason.includes(`circuit ${g.circuit_breaker} is `)) return probeButton(g.circuit_breaker);
-  return h('a.button', { href: listLink('circuits', { search: g.circuit_breaker }) }, 'Circuits');
+  return h('a.button', { href: circuitsOf(g) }, 'Circuits');
 }
 
 export default {
@@ -37,14 +39,14 @@ export default {
     const troubled = found.filter((g) => g.trouble);
     const shown = query.show === 'trouble' ? troubled : found;
     return [
-      heading({ title: 'Groups', summary: verdict(all) }),
+      heading({ title: 'Groups', summary: [verdict(all), openCircuits()] }),
       totals(all, charts),
       h('section.panel',
         h('header.toolbar',
           search('search', 'Search by group or stream'),
           segments('show', [['', 'All', found.length], ['trouble', 'In trouble', troubled.length]])),
         shown.length ? list(shown, charts)
-          : found.length ? empty('check', 'No group is in trouble', 'Nothing keeps messages from being handled.')
+          : found.length ? empty('check', 'Nothing is in trouble', 'Every group can handle its messages.')
             : empty('search', 'No groups match', 'Groups are listed under ', h('code', 'groups'), ' in the config file.')),
     ];
   },
@@ -52,8 +54,14 @@ export default {
 
 function verdict(groups) {
   const n = groups.filter((g) => g.trouble).length;
-  if (!n) return h('span.good', groups.length === 1 ? 'The one group is well.' : `All ${number(groups.length)} groups are well.`);
+  if (!n) return h('span.good', 'No group is stuck.');
   return h('span.bad', `${number(n)} of ${plural(groups.length, 'group')} ${n === 1 ? 'needs' : 'need'} attention.`);
+}
+
+// A group runs on while the circuits of some of its keys are open.
+function openCircuits() {
+  const n = live.circuits.counts.open + live.circuits.counts.half_open;
+  return n > 0 && link(listLink('circuits'), `${plural(n, 'circuit is', 'circuits are')} open.`);
 }
 
 function totals(groups, charts) {

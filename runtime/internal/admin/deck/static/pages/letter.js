@@ -1,6 +1,6 @@
 import { editAndReplay } from '../actions/edit.js';
 import { exportLetters, purge, replay } from '../actions/letters.js';
-import { get, path } from '../lib/api.js';
+import { Refusal, get, path } from '../lib/api.js';
 import { fromBase64 } from '../lib/bytes.js';
 import { h } from '../lib/dom.js';
 import { number, plural } from '../lib/format.js';
@@ -14,7 +14,8 @@ export default {
 
   // A letter never changes and may be large, so it is read once. After that, a list shows whether it is still there.
   async load({ id }, last) {
-    if (last && (await get('/dead-letters', { id })).total) return last;
+    if (last && !(await get('/dead-letters', { id })).total) throw new Refusal(404);
+    if (last) return last;
     const letter = await get(path`/dead-letters/${id}`);
     const bytes = fromBase64(letter.data);
     return { letter, bytes, payload: viewer(id, bytes) };

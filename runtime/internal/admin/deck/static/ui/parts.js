@@ -26,7 +26,9 @@ export function ago(time) {
   return h('time', { datetime: time, title: dateTime(time) }, seconds < 1 ? 'just now' : `${duration(seconds)} ago`);
 }
 
-export const lasting = (since) => since && h('time.faint', { datetime: since, title: `Since ${dateTime(since)}` }, `for ${duration(secondsSince(since))}`);
+export const lasting = (since, words = 'for') =>
+  since && h('time.faint', { datetime: since, title: `Since ${dateTime(since)}` }, `${words} ${duration(secondsSince(since))}`);
+
 export const when = (time) => (time ? [dateTime(time), h('span.faint', ' · ', ago(time))] : none);
 
 export function heading({ parent, title, beside, summary, actions }) {
