@@ -69,7 +69,7 @@ func (r *remote) noteNewLetters(jobs []deadletter.Job) {
 		since.Group = jobs[0].Group
 	}
 	if page, err := get[deadletter.Page](r, "/dead-letters", filterQuery(since)); err == nil && page.Total > 0 {
-		r.note("Stored meanwhile, having failed again or for the first time: %s.", plural(page.Total, "dead letter"))
+		r.note("Stored meanwhile, having failed again or for the first time: %s%s.", atLeast(page.Exact), plural(page.Total, "dead letter"))
 	}
 }
 

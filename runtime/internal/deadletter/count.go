@@ -26,7 +26,7 @@ type Summary struct {
 
 // Summary counts the letters that match. A filter that sets more than group, class and pattern is given a bounded time.
 func (s *Store) Summary(ctx context.Context, f Filter) (Summary, error) {
-	sel, err := s.resolve(ctx, f)
+	sel, err := s.resolve(ctx, f, quickly)
 	if err != nil {
 		return Summary{}, err
 	}
@@ -61,7 +61,7 @@ func (s *Store) Counts(ctx context.Context) (map[string]uint64, error) {
 
 // Count returns exactly how many letters match, reading them all if it must: the dry run of Purge and Replay.
 func (s *Store) Count(ctx context.Context, f Filter) (n uint64, err error) {
-	sel, err := s.resolve(ctx, f)
+	sel, err := s.resolve(ctx, f, exactly)
 	if err != nil {
 		return 0, err
 	}

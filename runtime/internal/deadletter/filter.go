@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/weir/weir/runtime/internal/config"
 )
 
@@ -105,9 +103,24 @@ type selection struct {
 	sifted  bool             // some letters on shelf between from and to may not match, so each must be read
 	total   uint64           // how many match, if counted
 	counted bool
+
+	// To start a reader with a subject filter, the server counts its messages from there to the stream's nearer end,
+	// reading every block on the way. Between these sequences that takes too long for a page.
+	deepFrom, deepTo uint64
+	unfiltered       bool // readers take every message, which costs nothing to start
 }
 
-func (s *Store) resolve(ctx context.Context, f Filter) (*selection, error) {
+func (sel *selection) deep(seq uint64) bool { return sel.deepFrom <= seq && seq <= sel.deepTo }
+
+// effort is how much a selection may cost.
+type effort bool
+
+const (
+	exactly effort = false
+	quickly effort = true // uncounted, rather than slower with each letter in the stream
+)
+
+func (s *Store) resolve(ctx context.Context, f Filter, e effort) (*selection, error) {
 	if err := f.validate(); err != nil {
 		return nil, err
 	}
@@ -124,6 +137,7 @@ func (s *Store) resolve(ctx context.Context, f Filter) (*selection, error) {
 		return nil, err
 	}
 	sel.at, sel.from, sel.to, sel.shelves = c.TimeStamp, max(1, c.State.FirstSeq), c.State.LastSeq, c.shelves
+	sel.deepFrom, sel.deepTo = sel.from+s.shallow, sel.to-min(sel.to, s.shallow)
 	sel.narrowClasses()
 	if sel.total == 0 {
 		sel.to, sel.sifted, sel.counted = 0, false, true
@@ -134,7 +148,7 @@ func (s *Store) resolve(ctx context.Context, f Filter) (*selection, error) {
 	sel.counted = !byLetter && (!sel.sifted || !f.timed())
 	sel.sifted = sel.sifted || byLetter
 	if f.timed() && f.IDs == nil {
-		err = s.narrowTime(ctx, sel, c.State.FirstTime)
+		err = s.narrowTime(ctx, sel, c.State.FirstTime, e)
 	}
 	return sel, err
 }
@@ -157,7 +171,7 @@ func (sel *selection) narrowClasses() {
 	}
 }
 
-func (s *Store) narrowTime(ctx context.Context, sel *selection, first time.Time) error {
+func (s *Store) narrowTime(ctx context.Context, sel *selection, first time.Time, e effort) error {
 	// seek returns the first sequence stored at or after t, and how many letters there are from it on.
 	seek := func(t time.Time) (seq, letters uint64, err error) {
 		switch {
@@ -166,14 +180,13 @@ func (s *Store) narrowTime(ctx context.Context, sel *selection, first time.Time)
 		case t.After(sel.at):
 			return sel.to + 1, 0, nil
 		}
-		reader, err := s.openReader(ctx, jetstream.ConsumerConfig{
-			FilterSubject: s.layout.letters(sel.shelf), DeliverPolicy: jetstream.DeliverByStartTimePolicy, OptStartTime: &t,
-		})
-		if err != nil {
-			return 0, 0, err
+		if e == quickly && sel.deepFrom <= sel.deepTo {
+			if seq, _, err = s.seek(ctx, anySubject, t); err != nil || sel.deep(seq) {
+				sel.counted = false
+				return seq, 0, err
+			}
 		}
-		defer s.closeReader(ctx, reader)
-		return reader.CachedInfo().Delivered.Stream + 1, reader.CachedInfo().NumPending, nil
+		return s.seek(ctx, s.layout.letters(sel.shelf), t)
 	}
 
 	from, since, err := seek(sel.Since)

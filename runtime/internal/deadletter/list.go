@@ -43,7 +43,7 @@ func (s *Store) List(ctx context.Context, q Query) (Page, error) {
 			return Page{}, fmt.Errorf("%w: cursor %q is not from an earlier page", ErrInvalid, clip(q.Cursor, 64))
 		}
 	}
-	sel, err := s.resolve(ctx, q.Filter)
+	sel, err := s.resolve(ctx, q.Filter, quickly)
 	if err != nil {
 		return Page{}, err
 	}
@@ -69,6 +69,7 @@ func (s *Store) List(ctx context.Context, q Query) (Page, error) {
 			}
 			return nil
 		}))
+		page.Exact = next == 0 && q.Cursor == ""
 	}
 	if err != nil {
 		return Page{}, err
@@ -109,7 +110,7 @@ func (s *Store) find(ctx context.Context, id string) (*record, error) {
 // Export calls each with every whole letter that matches, oldest first, and stops at each's first error.
 // Letters that cannot be read are passed over, and reported at the end as ErrUnreadable.
 func (s *Store) Export(ctx context.Context, f Filter, each func(*Letter) error) error {
-	sel, err := s.resolve(ctx, f)
+	sel, err := s.resolve(ctx, f, exactly)
 	if err != nil {
 		return err
 	}

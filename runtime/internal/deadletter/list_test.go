@@ -97,6 +97,32 @@ func TestEveryOperationAgreesOnAFilter(t *testing.T) {
 	assert.Zero(t, r.state().Consumers)
 }
 
+func TestAViewDeepInTheStreamPicksTheSameLettersUncounted(t *testing.T) {
+	t.Parallel()
+	r, rng, ctx := start(t), rand.New(rand.NewPCG(3, 4)), t.Context()
+	r.shallow = 5
+	for n := range 50 {
+		r.put(mixed(rng, n))
+	}
+	all := r.listAll(Filter{}, MaxLimit)
+
+	deep := Filter{Until: all[20].DeadAt}
+	page, err := r.List(ctx, Query{Filter: deep, Limit: 3})
+	require.NoError(t, err)
+	assert.Equal(t, Page{Total: 4, Letters: all[21:24], Next: page.Next}, page)
+	count, err := r.Count(ctx, deep)
+	require.NoError(t, err)
+	assert.EqualValues(t, 29, count, "a dry run is exact")
+
+	for range 25 {
+		f, want := anyFilter(rng, all)
+		require.Equal(t, messageIDs(want), messageIDs(r.listAll(f, 9)), "%+v", f)
+		sum, err := r.Summary(ctx, f)
+		require.NoError(t, err)
+		require.EqualValues(t, len(want), sum.Total, "%+v", f)
+	}
+}
+
 func TestCounts(t *testing.T) {
 	t.Parallel()
 	r := start(t)

@@ -51,7 +51,7 @@ func (f *feeder) due() (due []*run) {
 // group had no room is not replayed.
 func (f *feeder) turn(r *run) (err error) {
 	if r.sel == nil {
-		if r.sel, err = f.resolve(r.ctx, r.job.Filter); err != nil {
+		if r.sel, err = f.resolve(r.ctx, r.job.Filter, exactly); err != nil {
 			return err
 		}
 	}

@@ -33,7 +33,7 @@ func (s *Store) Purge(ctx context.Context, f Filter, by Actor) (uint64, error) {
 	if f.IsZero() {
 		return 0, fmt.Errorf(`%w: a purge needs ids or a filter; subject ">" picks every letter`, ErrInvalid)
 	}
-	sel, err := s.resolve(ctx, f)
+	sel, err := s.resolve(ctx, f, exactly)
 	if err != nil {
 		return 0, err
 	}

@@ -37,7 +37,7 @@ func TestPurgeSparesLaterLetters(t *testing.T) {
 	for _, f := range []Filter{{Group: "orders"}, {Subject: ">"}} {
 		r := start(t)
 		r.put(letter("orders", 1), large("orders", 2))
-		asked, err := r.resolve(t.Context(), f)
+		asked, err := r.resolve(t.Context(), f, exactly)
 		require.NoError(t, err)
 		r.put(letter("orders", 3), large("orders", 4))
 

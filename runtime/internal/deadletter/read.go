@@ -14,6 +14,8 @@ import (
 // errStop, from a callback, ends a read early. The read returns it.
 var errStop = errors.New("enough")
 
+const anySubject = ">"
+
 // depth is how much of each letter a read fetches.
 type depth bool
 
@@ -32,7 +34,14 @@ func (s *Store) each(ctx context.Context, sel *selection, from, to uint64, d dep
 		return visit(r)
 	}
 	if sel.IDs == nil {
-		return s.scan(ctx, s.layout.letters(sel.shelf), from, to, d, func(m *jetstream.RawStreamMsg) error {
+		subject := s.layout.letters(sel.shelf)
+		if sel.unfiltered {
+			subject = anySubject
+		}
+		return s.scan(ctx, subject, from, to, d, func(m *jetstream.RawStreamMsg) error {
+			if _, isPart := s.layout.partOf(m.Subject); isPart {
+				return nil
+			}
 			return sift(s.layout.record(m))
 		})
 	}
@@ -127,6 +136,16 @@ func (s *Store) scanOnce(ctx context.Context, subject string, from, to uint64, d
 	return from, nil
 }
 
+// seek returns the first sequence stored at or after t, and how many messages under a subject filter follow from it on.
+func (s *Store) seek(ctx context.Context, subject string, t time.Time) (seq, pending uint64, err error) {
+	reader, err := s.openReader(ctx, jetstream.ConsumerConfig{FilterSubject: subject, DeliverPolicy: jetstream.DeliverByStartTimePolicy, OptStartTime: &t})
+	if err != nil {
+		return 0, 0, err
+	}
+	defer s.closeReader(ctx, reader)
+	return reader.CachedInfo().Delivered.Stream + 1, reader.CachedInfo().NumPending, nil
+}
+
 // openReader creates a short-lived consumer. The server removes one that its process leaves behind.
 func (s *Store) openReader(ctx context.Context, cfg jetstream.ConsumerConfig) (jetstream.Consumer, error) {
 	cfg.AckPolicy, cfg.MemoryStorage, cfg.Replicas, cfg.InactiveThreshold = jetstream.AckNonePolicy, true, 1, 30*time.Second
@@ -205,6 +224,9 @@ func (s *Store) recent(ctx context.Context, sel *selection, to uint64, visit fun
 		if sel.IDs == nil {
 			if to, err = s.newest(ctx, sel, to); to == 0 {
 				return 0, err
+			}
+			if !sel.unfiltered && sel.deep(to) {
+				sel.unfiltered, span = true, minSpan
 			}
 			from = to - min(span-1, to-sel.from)
 		}

@@ -17,7 +17,7 @@ const maxHeaderBytes = 64 << 10
 // It copies nothing, so it needs no room in the stream. A group that cannot be given its job does not keep the others
 // from theirs: with an error, Replay also returns the jobs that it made.
 func (s *Store) Replay(ctx context.Context, f Filter, by Actor) ([]Job, error) {
-	sel, err := s.resolve(ctx, f)
+	sel, err := s.resolve(ctx, f, exactly)
 	if err != nil {
 		return nil, err
 	}

@@ -37,6 +37,7 @@ type Store struct {
 	log    *slog.Logger
 
 	scanTime time.Duration // what a list or summary may spend on reading letters one by one
+	shallow  uint64        // how many sequences from either end of the stream the server counts in good time
 	deleting *semaphore.Weighted
 	warnings rate.Sometimes
 	board    board
@@ -52,6 +53,7 @@ func New(o Options) *Store {
 	return &Store{
 		layout: layout(o.Prefix), conn: o.Conn, js: o.JS, api: apiPrefix(o.JS.Options()), open: o.Stream, fleet: o.Fleet, log: o.Log,
 		scanTime: 80 * time.Millisecond,
+		shallow:  1 << 16,
 		deleting: semaphore.NewWeighted(deleteWorkers),
 		warnings: rate.Sometimes{Interval: 10 * time.Second},
 		board:    board{posts: map[string]*post{}},

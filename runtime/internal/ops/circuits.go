@@ -144,19 +144,18 @@ func (o *Ops) gatherIndex(ctx context.Context) index {
 	slices.Sort(shared)
 	answers, partial := o.askIndex.gatherOthers(ctx, shared)
 
-	worst := map[string]listing{}
-	for _, l := range o.ownListings(ctx, nil) {
-		worst[l.Key] = l
-	}
+	// Each replica's list is sorted by key, so that neither sort has much to do.
+	all := o.ownListings(ctx, nil)
 	for _, a := range answers {
 		for _, l := range a.value {
-			if known, ok := worst[l.Key]; !ok || l.Rank < known.Rank {
-				l.remote = true
-				worst[l.Key] = l
-			}
+			l.remote = true
+			all = append(all, l)
 		}
 	}
-	return index{slices.SortedFunc(maps.Values(worst), func(a, b listing) int { return a.place().compare(b.place()) }), partial}
+	slices.SortStableFunc(all, func(a, b listing) int { return cmp.Or(strings.Compare(a.Key, b.Key), cmp.Compare(a.Rank, b.Rank)) })
+	all = slices.CompactFunc(all, func(a, b listing) bool { return a.Key == b.Key }) // keeps the worst
+	slices.SortStableFunc(all, func(a, b listing) int { return cmp.Compare(a.Rank, b.Rank) })
+	return index{all, partial}
 }
 
 // ownListings lists this replica's circuits, but not those of the sorted fleet-wide breakers that the asker has too.
