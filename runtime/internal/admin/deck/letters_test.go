@@ -50,7 +50,7 @@ func TestALetterIsEditedAndReplayed(t *testing.T) {
 	b.click("main", "Edit and replay")
 	b.fill("[name=payload]", `{"cents":`)
 	b.see("dialog", "This is no longer JSON")
-	b.press(`5,"to":"Zoë"}`)
+	b.press(` 5, "to": "Zoë, [b]" }`)
 	b.fill("[name=headers]", "no colon")
 	b.see("dialog", "Line 1 is not")
 	b.seeCount("dialog [type=submit][aria-disabled]", 1)
@@ -61,7 +61,7 @@ func TestALetterIsEditedAndReplayed(t *testing.T) {
 	b.seeCount(".letters", 0)
 	calls := w.Service.Calls(weirtest.OK)
 	require.Len(t, calls, 1)
-	assert.Equal(t, `{"cents":5,"to":"Zoë"}`, calls[0].Body)
+	assert.Equal(t, `{"cents":5,"to":"Zoë, [b]"}`, calls[0].Body)
 	assert.Equal(t, "globex", calls[0].Header.Get("Tenant"))
 }
 
@@ -116,7 +116,7 @@ func TestABulkPurgeDeletesWhatItCounted(t *testing.T) {
 	b.confirm("Purge 1 letter", "that one too")
 	b.see(".bulk", "5 letters")
 
-	b.click("main", "History")
+	b.click("main", "Past replays")
 	b.see("main", "class http_410", "cancelled orders", "1 chosen letter")
 }
 

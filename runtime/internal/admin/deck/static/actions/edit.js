@@ -1,7 +1,8 @@
 import { path, post } from '../lib/api.js';
-import { fromHex, fromText, jsonProblem, toBase64, toHex, toText } from '../lib/bytes.js';
+import { compactJSON, fromHex, fromText, indentJSON, jsonProblem, toBase64, toHex, toText } from '../lib/bytes.js';
 import { h } from '../lib/dom.js';
 import { ask } from '../ui/dialog.js';
+import { errorText } from '../ui/parts.js';
 
 // editAndReplay sends only the parts that were changed, so the others stay byte for byte.
 export function editAndReplay(letter, bytes, then) {
@@ -11,6 +12,7 @@ export function editAndReplay(letter, bytes, then) {
     title: 'Edit and replay',
     wide: true,
     body: () => [
+      errorText(letter.error),
       payload.view(),
       headers.view(),
       h('p.note', 'The edited letter takes this one’s place, with the same subject and message ID. Export the original first if you may want it.'),
@@ -40,7 +42,7 @@ function editor({ name, label, hint, rows, original, parse }) {
     edit: () => parsed.value,
     view: () => h('label.field',
       h('span', `${label} `, h('span.faint', hint)),
-      h('textarea', { name, rows, value: original, oninput, spellcheck: 'false', autocapitalize: 'off' }),
+      h('textarea', { name, rows, value: original, autofocus: name === 'payload', oninput, spellcheck: 'false', autocapitalize: 'off' }),
       parsed.problem && h('span.problem', { class: 'value' in parsed ? 'warn' : 'bad' }, parsed.problem)),
   };
 }
@@ -59,16 +61,19 @@ function payloadEditor(bytes) {
     return editor({ ...field, hint: 'as hex', original: toHex(bytes), parse });
   }
   const wasJSON = !jsonProblem(text);
+  const wasCompact = wasJSON && compactJSON(text) === text;
   const parse = (edited) => {
     const problem = wasJSON && jsonProblem(edited);
-    return { value: toBase64(fromText(edited.replaceAll('\n', ending))), problem: problem && `This is no longer JSON: ${problem}` };
+    const sent = wasCompact && !problem ? compactJSON(edited) : edited.replaceAll('\n', ending);
+    return { value: toBase64(fromText(sent)), problem: problem && `This is no longer JSON: ${problem}` };
   };
+  if (wasCompact) return editor({ ...field, hint: 'JSON, indented here and sent compact as it came', original: indentJSON(text), parse });
   return editor({ ...field, hint: wasJSON ? 'JSON' : 'text', original, parse });
 }
 
 function headerEditor(headers) {
   const original = Object.entries(headers).flatMap(([name, values]) => values.map((value) => `${name}: ${value}`)).join('\n');
-  return editor({ name: 'headers', label: 'Headers', hint: 'Name: value, one on each line', rows: 4, original, parse: parseHeaders });
+  return editor({ name: 'headers', label: 'Headers', hint: 'Name: value, one on each line', rows: 3, original, parse: parseHeaders });
 }
 
 function parseHeaders(text) {

@@ -37,6 +37,9 @@ export function* jsonTokens(json) {
   }
 }
 
+export const indentJSON = (json) => Array.from(jsonTokens(json), ([, text]) => text).join('');
+export const compactJSON = (json) => Array.from(jsonTokens(json), ([kind, text]) => (kind ? text : text.trim())).join('');
+
 const hex = (n, digits) => n.toString(16).padStart(digits, '0');
 const pairs = (bytes) => Array.from(bytes, (b) => hex(b, 2)).join(' ');
 const rows = (bytes) => Array.from({ length: Math.ceil(bytes.length / 16) }, (_, i) => bytes.subarray(i * 16, i * 16 + 16));

@@ -68,10 +68,17 @@ function update(node, child, key) {
 
 function set(node, name, value) {
   if (name.startsWith('on') || name === 'checked') node[name] = value;
-  else if (name === 'value') node === document.activeElement || (node.value = value ?? '');
+  else if (name === 'value') fill(node, value);
   else if (name === 'style') Object.assign(node.style, value); // the content security policy refuses the attribute
   else if (value === undefined || value === null || value === false) node.removeAttribute(name);
   else node.setAttribute(name, value === true && !name.startsWith('aria-') ? '' : value);
+}
+
+// fill leaves a field alone while it is being typed in.
+function fill(field, value = '') {
+  if (field === document.activeElement) return;
+  field.value = value;
+  if (field.tagName === 'TEXTAREA') field.setSelectionRange(0, 0);
 }
 
 // visible spells out the characters that would hide in a text, or turn its neighbours around.

@@ -41,8 +41,7 @@ export default {
     return [
       heading({
         title: 'Dead letters',
-        summary: 'Messages that their group gave up on. They are kept whole until they are replayed or purged.',
-        actions: h('a.button', { href: history }, 'History'),
+        summary: ['Messages that their group gave up on, kept whole. ', link(history, 'Past replays and purges')],
       }),
       jobs.length > 0 && panel('Replays', jobTable(jobs.slice(0, MAX_JOBS)), jobs.length > MAX_JOBS && link(history, `${number(jobs.length - MAX_JOBS)} more`)),
       summary.total > 0 && h('div.columns.tallies',

@@ -55,10 +55,15 @@ async function submit(event) {
   refresh();
 }
 
+// The Enter that opened a dialog must not go on to confirm it.
+function ignoreHeldEnter(event) {
+  if (event.key === 'Enter' && event.repeat && !event.target.matches('textarea')) event.preventDefault();
+}
+
 function paint() {
   const d = current;
   if (!d) return;
-  render(element, h('form', { onsubmit: submit, oninput: redraw, class: d.wide && 'wide' },
+  render(element, h('form', { onsubmit: submit, onkeydown: ignoreHeldEnter, oninput: redraw, class: d.wide && 'wide' },
     h('h2', { id: 'dialog-title' }, d.title),
     h('div.content',
       d.preparing ? !d.error && h('p.faint', 'Checking…') : d.body(),
