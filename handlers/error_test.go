@@ -36,7 +36,7 @@ func TestMarksSurviveWrappingAndJoining(t *testing.T) {
 func TestClassesAreSharedByName(t *testing.T) {
 	assert.Equal(t, Declined, handlers.NewClass("card_declined"))
 	assert.Subset(t, handlers.Classes(), []string{"card_declined", "error", "permanent", "timeout", "crash", "expired", "unrouted"})
-	assert.Panics(t, func() { handlers.NewClass("Card Declined") })
+	assert.Panics(t, func() { _ = handlers.NewClass("Card Declined") })
 }
 
 func TestASecretIsHiddenEverywhere(t *testing.T) {

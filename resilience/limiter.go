@@ -77,14 +77,15 @@ func (l *Limiter) Spend(n int, at time.Time) {
 // This carries spent permits over to a new Rate, and reconciles two copies of one limiter.
 func (l *Limiter) Absorb(other *Limiter, now time.Time) {
 	same := Limiter{Rate: l.Rate} // other, in l's terms
-	if other.Rate.Algorithm != TokenBucket {
+	switch {
+	case other.Rate.Algorithm != TokenBucket:
 		for _, s := range other.Spends {
 			same.Spend(s.N, time.Unix(0, s.At))
 		}
-	} else if l.Rate.Algorithm == TokenBucket {
+	case l.Rate.Algorithm == TokenBucket:
 		at := max(now.UnixNano(), other.DebtAt)
 		same.bucketSpend(other.debt(at), at)
-	} else {
+	default:
 		same.Spend(whole(math.Ceil(other.debt(now.UnixNano()))), now)
 	}
 

@@ -24,7 +24,7 @@ func demo(service http.HandlerFunc, options, group string, messages ...handlers.
 	defer server.Close()
 	h, err := handlertest.Open(context.Background(), "webhook", strings.ReplaceAll(options, "SERVICE", server.URL), handlertest.WithGroup(group))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer h.Close()
 	for _, result := range h.SendBatch(messages...) {

@@ -52,7 +52,7 @@ func reindent(text, indent string) string {
 	for line := range strings.Lines(text) {
 		content := strings.TrimSpace(line)
 		if content != "" && !found {
-			margin, found = line[:strings.Index(line, content)], true
+			margin, _, found = strings.Cut(line, content)
 		}
 		if content != "" {
 			out.WriteString(indent + strings.TrimSuffix(strings.TrimPrefix(line, margin), "\n"))

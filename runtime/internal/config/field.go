@@ -46,7 +46,7 @@ func fieldsOf(t reflect.Type) []field {
 		name, flags, _ := strings.Cut(f.Tag.Get("yaml"), ",")
 		inline := f.Anonymous && name == "" || strings.Contains(flags, "inline")
 		switch {
-		case name == "-", !f.IsExported() && !(f.Anonymous && f.Type.Kind() == reflect.Struct):
+		case name == "-", !f.IsExported() && (!f.Anonymous || f.Type.Kind() != reflect.Struct):
 		case inline && shapeOf(f.Type) == structShape:
 			for _, inner := range fieldsOf(f.Type) {
 				inner.index = slices.Concat(f.Index, inner.index)

@@ -150,7 +150,7 @@ func (b *schemaBuilder) scalar(t reflect.Type, r rules) *schema {
 	case len(r.enum) > 0:
 		return choice(r.enum, s)
 	case s == boolShape:
-		return typed("boolean", "^([Tt]rue|[Ff]alse|[Yy]es|[Nn]o|[Oo]n|[Oo]ff)$")
+		return typed("boolean", "^([Tt]rue|[Ff]alse|[Yy]es|[Nn]o|[Oo]n|[Oo]ff)$") //nolint:misspell // It is a pattern.
 	case s == durationShape:
 		return &schema{Type: []string{"string", "null"}, Pattern: durationPattern + "|" + referencePattern}
 	case s == integerShape && r.bytes:

@@ -68,7 +68,7 @@ func (w *Watcher) Run(ctx context.Context, changed func()) error {
 				return err
 			}
 			still.Reset(stillFor)
-		case <-w.notifier.Errors: // events were lost
+		case <-w.notifier.Errors: //nolint:errcheck // Whichever it is, events were lost.
 			still.Reset(stillFor)
 		case <-still.C:
 			if err := w.settle(changed); err != nil {

@@ -69,7 +69,8 @@ func TestLedgerBoundsARecord(t *testing.T) {
 func TestLedgerForgets(t *testing.T) {
 	t.Parallel()
 	rig := newRig(t)
-	a, b := rig.join("a"), rig.join("b")
+	a := rig.join("a", func(f *Fleet) { f.ledgers.pending = nil }) // removals wait until it stops
+	b := rig.join("b")
 	for seq := range uint64(50) {
 		mustSave(t, a.ledger(), 1, seq)
 		a.ledger().Forget(seq)

@@ -134,10 +134,10 @@ func (l *Limiter) remove(a *allowance) {
 func (l *Limiter) configure(c *config.Limit) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.scope, l.rate = c.Scope, c.Rate
+	l.scope, l.rate = c.Scope, withMargin(c.Rate)
 	l.overrides = make(map[string]resilience.Rate, len(c.Overrides))
 	for key, rate := range c.Overrides {
-		l.overrides[shortKey(key)] = rate
+		l.overrides[shortKey(key)] = withMargin(rate)
 	}
 
 	now := time.Now().UnixNano()
@@ -156,6 +156,15 @@ func (l *Limiter) configure(c *config.Limit) {
 		a.change(rate, l.scope)
 		l.schedule(a, now)
 	}
+}
+
+// withMargin stretches a sliding window by half a percent. Its permits come back exactly a window after they were
+// taken, so without that, any call that starts a moment after its permit would be one too many for the dependency.
+func withMargin(rate resilience.Rate) resilience.Rate {
+	if rate.Algorithm == resilience.SlidingWindow {
+		rate.Window += min(rate.Window/200, 100*time.Millisecond)
+	}
+	return rate
 }
 
 // complain logs at most once a minute.

@@ -135,12 +135,13 @@ func (a *allowance) request(replica string, number uint64, now int64, last bool)
 	r := limitRequest{replica: replica, number: number}
 	block := blockFor(a.demand, a.crowded)
 	reserved, _ := a.queue.reserved(now)
-	if a.unsure != nil {
+	switch {
+	case a.unsure != nil:
 		r = *a.unsure
-	} else if last {
+	case last:
 		a.stock.trim(0)
 		r.spent, r.keep = a.stock.report(endOfTime)
-	} else {
+	default:
 		a.stock.ripen(now)
 		a.stock.trim(max(block, a.asked) + reserved)
 		r.spent, r.keep = a.stock.report(now)

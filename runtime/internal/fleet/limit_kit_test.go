@@ -78,6 +78,8 @@ type limitWorld struct {
 	spends []resilience.Spend
 }
 
+// inLimitWorld runs a subtest. Its parent must not be parallel: worlds never wait, and would starve the tests that
+// have a real server of the time to answer.
 func inLimitWorld(t *testing.T, name string, test func(w *limitWorld)) {
 	t.Run(name, func(t *testing.T) {
 		t.Parallel()

@@ -74,7 +74,6 @@ func (w *limitWorld) claimed() (n int) {
 }
 
 func TestLimitBlocksFollowDemand(t *testing.T) {
-	t.Parallel()
 	forEachQuota(t, 1e6, func(w *limitWorld, rate resilience.Rate) {
 		r := w.join(rate)
 		for _, perSecond := range []int{1, 1000, 20} {
@@ -98,8 +97,15 @@ func TestLimitBlocksFollowDemand(t *testing.T) {
 	})
 }
 
+func TestSlidingWindowLeavesRoomForCallsThatStartLate(t *testing.T) {
+	inLimitWorld(t, "by 5 ms in a second", func(w *limitWorld) {
+		w.join(slidingWindow(20, time.Second)).backlog()
+		time.Sleep(30 * time.Second)
+		assert.GreaterOrEqual(w, w.check(slidingWindow(20, 1005*time.Millisecond), 30*time.Second), 0.99)
+	})
+}
+
 func TestLimitLosesLittleToADeadReplica(t *testing.T) {
-	t.Parallel()
 	forEachQuota(t, 2000, func(w *limitWorld, rate resilience.Rate) {
 		doomed := w.join(rate)
 		p := doomed.backlog()
@@ -114,7 +120,6 @@ func TestLimitLosesLittleToADeadReplica(t *testing.T) {
 }
 
 func TestLimitKeepsSpentPermitsThroughARestartAndLosesNone(t *testing.T) {
-	t.Parallel()
 	forEachQuota(t, 1000, func(w *limitWorld, rate resilience.Rate) {
 		r := w.join(rate)
 		spend(w, r.get("0"), "", 300)
@@ -124,7 +129,6 @@ func TestLimitKeepsSpentPermitsThroughARestartAndLosesNone(t *testing.T) {
 }
 
 func TestLimitKeepsSpentPermitsThroughAReload(t *testing.T) {
-	t.Parallel()
 	for _, to := range append(quotas(100), append(quotas(40), quotas(20)...)...) {
 		t.Run(rateName(to), func(t *testing.T) {
 			forEachQuota(t, 60, func(w *limitWorld, from resilience.Rate) {
@@ -142,7 +146,6 @@ func TestLimitKeepsSpentPermitsThroughAReload(t *testing.T) {
 }
 
 func TestInlineLimitKeepsSpentPermitsThroughAChangeOfWindowOrAlgorithm(t *testing.T) {
-	t.Parallel()
 	forEachQuota(t, 20, func(w *limitWorld, first resilience.Rate) {
 		r := w.join()
 		reload := func(name string, rate resilience.Rate) *Limiter {
@@ -160,7 +163,6 @@ func TestInlineLimitKeepsSpentPermitsThroughAChangeOfWindowOrAlgorithm(t *testin
 }
 
 func TestLimitKeepsSpentPermitsThroughAChangeOfScope(t *testing.T) {
-	t.Parallel()
 	forEachQuota(t, 60, func(w *limitWorld, rate resilience.Rate) {
 		r := w.join(rate)
 		spend(w, r.get("0"), "", 10)
@@ -172,7 +174,6 @@ func TestLimitKeepsSpentPermitsThroughAChangeOfScope(t *testing.T) {
 }
 
 func TestLimitOfProcessScopeIsPerReplicaAndWritesNothing(t *testing.T) {
-	t.Parallel()
 	forEachQuota(t, 60, func(w *limitWorld, rate resilience.Rate) {
 		for range 2 {
 			r := w.join(rate)
@@ -184,7 +185,6 @@ func TestLimitOfProcessScopeIsPerReplicaAndWritesNothing(t *testing.T) {
 }
 
 func TestLimitCountsEachKeyApart(t *testing.T) {
-	t.Parallel()
 	long := strings.Repeat("x", 5000)
 	inLimitWorld(t, "fleet", func(w *limitWorld) {
 		limit := &config.Limit{Name: "0", Scope: config.Fleet, Rate: fixedWindow(3, day)}
@@ -200,7 +200,6 @@ func TestLimitCountsEachKeyApart(t *testing.T) {
 }
 
 func TestLimitForgetsKeysWhosePermitsHaveComeBack(t *testing.T) {
-	t.Parallel()
 	inLimitWorld(t, "its own", func(w *limitWorld) {
 		r := w.join(slidingWindow(5, time.Minute))
 		for i := range 50 {
@@ -225,7 +224,6 @@ func TestLimitForgetsKeysWhosePermitsHaveComeBack(t *testing.T) {
 }
 
 func TestLimitPastItsBoundOnKeys(t *testing.T) {
-	t.Parallel()
 	rate := fixedWindow(3, time.Hour)
 	inLimitWorld(t, "a fleet's keys make room, and are remembered in KV", func(w *limitWorld) {
 		r := w.join(rate)
@@ -251,7 +249,6 @@ func TestLimitPastItsBoundOnKeys(t *testing.T) {
 }
 
 func TestLimitWaitsOutAnOutageOfKV(t *testing.T) {
-	t.Parallel()
 	for _, rate := range saturatedRates[:8] {
 		inLimitWorld(t, rateName(rate), func(w *limitWorld) {
 			r := w.join(rate)
@@ -271,8 +268,23 @@ func TestLimitWaitsOutAnOutageOfKV(t *testing.T) {
 	}
 }
 
+func TestLimitSpendsAClaimWithoutKVUntilItLapses(t *testing.T) {
+	forEachQuota(t, 1e6, func(w *limitWorld, rate resilience.Rate) {
+		r := w.join(rate)
+		spend(w, r.get("0"), "", 1000)
+		time.Sleep(10 * time.Millisecond)
+		r.cut.Store(true)
+		require.Greater(w, w.claimed(), 2)
+
+		for _, want := range []int{1, 0} {
+			got, _ := r.get("0").Take("", 1, 1, time.Now(), nil)
+			assert.Equal(w, want, got)
+			time.Sleep(time.Second)
+		}
+	})
+}
+
 func TestLimitOutlivesItsRecord(t *testing.T) {
-	t.Parallel()
 	for name, value := range map[string]string{
 		"junk": "junk", "emptied": `{"v":1}`, "mistyped": `{"v":1,"meters":7}`,
 		"nonsense": `{"v":1,"id":1,"meters":[{"rate":{"algorithm":"sliding_window"}}],"claims":[{"held":-9,"wants":-1,"until":-1}]}`,
@@ -290,7 +302,6 @@ func TestLimitOutlivesItsRecord(t *testing.T) {
 }
 
 func TestLimitLeavesANewerRecordAlone(t *testing.T) {
-	t.Parallel()
 	inLimitWorld(t, "and grants nothing", func(w *limitWorld) {
 		const newer = `{"v":2}`
 		mustPut(w.T, w.store.Load(), firstKey, newer)

@@ -69,9 +69,9 @@ func (c *circuitCollector) Collect(metrics chan<- prometheus.Metric) {
 	states := c.labelled()
 	for _, circuit := range c.fleet.Circuits() {
 		label := c.label(circuit.Breaker, circuit.MessageKey, circuit.State != resilience.Closed)
-		switch {
-		case label == "":
-		case label == circuit.Breaker+":*":
+		switch label {
+		case "":
+		case circuit.Breaker+":*":
 			states[label] = resilience.Open
 		default:
 			states[label] = circuit.State
