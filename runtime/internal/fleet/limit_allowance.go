@@ -165,6 +165,7 @@ func (a *allowance) granted(r *limitRequest, g *limitGrant, record limitRecord, 
 		a.due = now
 	} else if !a.claimed {
 		a.due = a.expiry()
+		a.queue.tidy()
 	}
 	a.wake()
 }

@@ -102,6 +102,13 @@ func (q *permitQueue) wakeAll() {
 	}
 }
 
+// tidy lets go of the last taker, which may keep much memory alive, once nobody is waiting.
+func (q *permitQueue) tidy() {
+	if len(q.places) == 0 {
+		q.places, q.before = nil, permitPlace{}
+	}
+}
+
 func (q *permitQueue) index(w Waiter) int {
 	return slices.IndexFunc(q.places, func(p permitPlace) bool { return p.waiter == w })
 }
