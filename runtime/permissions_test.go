@@ -131,8 +131,8 @@ func useEveryFeature(t *testing.T, w *weirtest.World) {
 
 	w.Publish("jobs.guarded.bad", 10, 2)
 	w.Publish("jobs.guarded.worse", 12, 2)
+	w.Await("all four are dead letters", func() bool { return len(a.Letters("guarded")) == 4 })
 	w.AwaitDrained("guarded")
-	require.Len(t, a.Letters("guarded"), 4)
 	w.Service.Status(http.StatusOK)
 	a.Post("/api/v1/dead-letters/replay", `{"group": "guarded", "subject": "jobs.guarded.bad", "reason": "test"}`)
 	w.Await("the replayed letters are gone", func() bool { return len(b.Letters("guarded")) == 2 })
@@ -174,8 +174,8 @@ func TestWithoutCreationNoneIsPermitted(t *testing.T) {
 	r := w.Start()
 	w.Publish("jobs.good", 0, 3)
 	w.Publish("jobs.bad", 3, 1)
+	w.Await("the bad one is a dead letter", func() bool { return len(r.Letters("g")) == 1 })
 	w.AwaitDrained("g")
-	assert.Len(t, r.Letters("g"), 1)
 	r.Stop()
 	assertHandledOnce(t, w, 3)
 	assert.NotContains(t, r.Log(), "may not")
@@ -183,29 +183,21 @@ func TestWithoutCreationNoneIsPermitted(t *testing.T) {
 
 func TestADeniedSubjectIsNamedInTheStatus(t *testing.T) {
 	t.Parallel()
-	denied := map[string]string{
-		"create": "$JS.API.CONSUMER.CREATE.JOBS.create",
-		"pull":   "$JS.API.CONSUMER.MSG.NEXT.JOBS.pull",
-		"ack":    "$JS.ACK.JOBS.ack.>",
-	}
-	file := restrictedFile(t, "", "defaults: {stream: JOBS, handler: drop}\ngroups: {create: {}, pull: {}, ack: {}, whole: {}}\n")
+	file := restrictedFile(t, "", "defaults: {stream: JOBS, handler: drop}\ngroups: {g: {}, other: {}}\n")
 	subjects, _ := publishPermissions(t, file)
-	for _, subject := range denied {
-		require.Contains(t, subjects, subject)
-		subjects = slices.DeleteFunc(subjects, func(s string) bool { return s == subject })
-	}
-	allowed, err := json.Marshal(subjects)
-	require.NoError(t, err)
-	permissions := "permissions: {publish: " + strings.ReplaceAll(string(allowed), `\u003e`, ">") + "}"
-	w := weirtest.NewOn(t, natstest.StartWith(t, restrictedUser(permissions)))
-	useRestricted(w, file, w.Server)
+	for _, denied := range []string{"$JS.API.CONSUMER.CREATE.JOBS.g", "$JS.API.CONSUMER.MSG.NEXT.JOBS.g", "$JS.ACK.JOBS.g.>"} {
+		t.Run(denied, func(t *testing.T) {
+			t.Parallel()
+			allowed := slices.DeleteFunc(slices.Clone(subjects), func(s string) bool { return s == denied })
+			permissions := "permissions: {publish: ['" + strings.Join(allowed, "', '") + "']}"
+			w := weirtest.NewOn(t, natstest.StartWith(t, restrictedUser(permissions)))
+			useRestricted(w, file, w.Server)
+			w.Publish("jobs.a", 0, 1)
 
-	r := w.Start()
-	w.Publish("jobs.a", 0, 1)
-	for group, subject := range denied {
-		r.AwaitState(group, "error", subject)
+			w.Start().AwaitState("g", "error", denied)
+			w.AwaitDrained("other")
+		})
 	}
-	w.AwaitDrained("whole")
 }
 
 func TestPermissionsFollowSubjectTemplates(t *testing.T) {

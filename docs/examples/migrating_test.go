@@ -46,7 +46,8 @@ func TestMigratingThereAndBack(t *testing.T) {
 	t.Cleanup(service.Close)
 	weir := func(adopt bool) *replica {
 		return run(t, fmt.Sprintf(`{name: shop, nats: {url: %q}, admin: {listen: "127.0.0.1:0"}, groups: {billing: {
- stream: ORDERS, handler: webhook, options: {url: %q}, retry: {max_attempts: 1000, delays: [200ms]}, create: false, adopt: %t}}}`,
+ stream: ORDERS, handler: webhook, options: {url: %q}, retry: {max_attempts: 1000, delays: [200ms]},
+ ack_wait: 2s, create: false, adopt: %t}}}`,
 			js.Conn().ConnectedUrl(), service.URL, adopt))
 	}
 
