@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -66,7 +67,7 @@ func TestAReplicaAnswersAndActsForGroupsThatItDoesNotRun(t *testing.T) {
 		assert.EqualValues(t, 3, get[api.CircuitDetail](c.in(t), "/circuits/down").Backlog)
 
 		first := get[api.HeldKeys](c.in(t), "/held-keys?limit=1")
-		keys := append(first.HeldKeys, get[api.HeldKeys](c.in(t), "/held-keys?cursor="+first.Next).HeldKeys...)
+		keys := slices.Concat(first.HeldKeys, get[api.HeldKeys](c.in(t), "/held-keys?cursor="+first.Next).HeldKeys)
 		require.Len(t, keys, 2)
 		assert.Equal(t, []string{"jobs.row.a", "jobs.row.b"}, []string{keys[0].Key, keys[1].Key})
 	})

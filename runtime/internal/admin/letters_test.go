@@ -18,6 +18,7 @@ import (
 	"github.com/weir/weir/handlers"
 	"github.com/weir/weir/runtime/internal/api"
 	"github.com/weir/weir/runtime/internal/deadletter"
+	"github.com/weir/weir/runtime/internal/natstest"
 	"github.com/weir/weir/runtime/internal/weirtest"
 )
 
@@ -70,7 +71,7 @@ func TestAReplayIsTheSameMessageForTheGroupThatFailed(t *testing.T) {
 
 func TestALetterOfMaxPayloadSurvivesWhole(t *testing.T) {
 	t.Parallel()
-	w, handler := weirtest.New(t), newPicky()
+	w, handler := weirtest.NewOn(t, natstest.StartWith(t, "max_payload: 300000")), newPicky() // more than any other body may be
 	w.Group(handler.settings())
 	random := func() []byte {
 		data := make([]byte, w.NATS.MaxPayload())
