@@ -44,6 +44,25 @@ func TestLostContactIsSaidAndMended(t *testing.T) {
 	}
 }
 
+func TestLostNATSIsNotLostContact(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	link := natstest.NewProxy(t, strings.TrimPrefix(w.URL, "nats://"))
+	w.URL = link.URL()
+	w.Group()
+	b := open(w, w.Start(), "groups")
+	b.expectErrors("503")
+	b.see("tbody", "Idle")
+
+	link.Cut()
+	b.see("main", "Disconnected", "may not be the whole picture", "cannot be counted now")
+	b.click("nav", "Dead letters")
+	b.see("main", "could not be loaded", "onnected to NATS")
+	b.see(".bar", "Live")
+	link.Heal()
+	b.see("main", "No dead letters")
+}
+
 func TestAnUpdateKeepsTheOperatorsPlace(t *testing.T) {
 	t.Parallel()
 	w := weirtest.New(t)

@@ -4,6 +4,8 @@ import { h } from '../lib/dom.js';
 import { ask } from '../ui/dialog.js';
 import { errorText } from '../ui/parts.js';
 
+const MAX_INDENTED = 64 << 10; // a text area with more lines than this makes is slow
+
 // editAndReplay sends only the parts that were changed, so the others stay byte for byte.
 export function editAndReplay(letter, bytes, then) {
   const payload = payloadEditor(bytes);
@@ -28,7 +30,7 @@ export function editAndReplay(letter, bytes, then) {
   });
 }
 
-// editor is a text area whose parse returns {value} or {problem}. With both, the problem is only a warning.
+// editor is a text area whose parse returns {encode} or {problem}. With both, the problem is only a warning.
 function editor({ name, label, hint, rows, original, parse }) {
   let text = original;
   let parsed = {};
@@ -38,12 +40,12 @@ function editor({ name, label, hint, rows, original, parse }) {
   };
   return {
     changed: () => text !== original,
-    valid: () => text === original || 'value' in parsed,
-    edit: () => parsed.value,
+    valid: () => text === original || 'encode' in parsed,
+    edit: () => parsed.encode?.(),
     view: () => h('label.field',
       h('span', `${label} `, h('span.faint', hint)),
       h('textarea', { name, rows, value: original, autofocus: name === 'payload', oninput, spellcheck: 'false', autocapitalize: 'off' }),
-      parsed.problem && h('span.problem', { class: 'value' in parsed ? 'warn' : 'bad' }, parsed.problem)),
+      parsed.problem && h('span.problem', { class: parsed.encode ? 'warn' : 'bad' }, parsed.problem)),
   };
 }
 
@@ -56,18 +58,18 @@ function payloadEditor(bytes) {
   if (text === null || original.replaceAll('\n', ending) !== text) {
     const parse = (hex) => {
       const edited = fromHex(hex);
-      return edited ? { value: toBase64(edited) } : { problem: 'Write each byte as two hex digits.' };
+      return edited ? { encode: () => toBase64(edited) } : { problem: 'Write each byte as two hex digits.' };
     };
     return editor({ ...field, hint: 'as hex', original: toHex(bytes), parse });
   }
   const wasJSON = !jsonProblem(text);
-  const wasCompact = wasJSON && compactJSON(text) === text;
+  const indented = wasJSON && bytes.length <= MAX_INDENTED && compactJSON(text) === text;
   const parse = (edited) => {
     const problem = wasJSON && jsonProblem(edited);
-    const sent = wasCompact && !problem ? compactJSON(edited) : edited.replaceAll('\n', ending);
-    return { value: toBase64(fromText(sent)), problem: problem && `This is no longer JSON: ${problem}` };
+    const sent = () => (indented && !problem ? compactJSON(edited) : edited.replaceAll('\n', ending));
+    return { encode: () => toBase64(fromText(sent())), problem: problem && `This is no longer JSON: ${problem}` };
   };
-  if (wasCompact) return editor({ ...field, hint: 'JSON, indented here and sent compact as it came', original: indentJSON(text), parse });
+  if (indented) return editor({ ...field, hint: 'JSON, indented here and sent compact as it came', original: indentJSON(text), parse });
   return editor({ ...field, hint: wasJSON ? 'JSON' : 'text', original, parse });
 }
 
@@ -77,11 +79,11 @@ function headerEditor(headers) {
 }
 
 function parseHeaders(text) {
-  const value = Object.create(null);
+  const headers = Object.create(null);
   for (const [i, line] of text.split('\n').entries()) {
     const [, name, rest] = line.match(/^([^\s:]+):(.*)$/s) ?? [];
-    if (name) (value[name] ??= []).push(rest.trim());
+    if (name) (headers[name] ??= []).push(rest.trim());
     else if (line.trim()) return { problem: `Line ${i + 1} is not “Name: value”.` };
   }
-  return { value };
+  return { encode: () => headers };
 }

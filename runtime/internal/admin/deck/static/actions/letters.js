@@ -5,6 +5,7 @@ import { download } from '../lib/bytes.js';
 import { now } from '../lib/clock.js';
 import { h } from '../lib/dom.js';
 import { number, plural, size } from '../lib/format.js';
+import { whyNot } from '../lib/live.js';
 import { redraw } from '../lib/screen.js';
 import { ask } from '../ui/dialog.js';
 import { asQuery, describeFilter } from '../ui/filter.js';
@@ -39,12 +40,14 @@ export function purge(filter, then) {
   // Letters that arrive while the dialog is open were not counted, so they must not be deleted.
   const counted = filter.ids || Date.parse(filter.until) < now() ? filter : { ...filter, until: new Date(now()).toISOString() };
   let count = 0;
-  let left = null;
-  const watch = async () => {
-    while (left !== null) {
-      await new Promise((resume) => setTimeout(resume, 1000));
-      const page = left !== null && !filter.ids && await peek(counted).catch(() => null);
-      if (page?.exact && left !== null) left = page.total;
+  let gone = null; // while it runs
+  // A purge answers only when it ends. Meanwhile, the fall in a count that is cheap to take shows how far it is.
+  const watch = async (running) => {
+    const stock = async () => (await peek({ group: counted.group, until: counted.until })).total;
+    const before = await stock();
+    while (await Promise.race([running.then(() => false), new Promise((again) => setTimeout(again, 1000, true))])) {
+      const left = await stock();
+      if (gone !== null) gone = Math.max(0, Math.min(count, before - left));
     }
   };
   ask({
@@ -53,16 +56,17 @@ export function purge(filter, then) {
     prepare: async (signal) => (count = await dryRun('purge', counted, signal)),
     body: () => [
       scope(letters(count), filter),
-      left === null ? notice('warn', 'warning', h('strong', 'This cannot be undone. '), 'Export them first if you may want them.')
-        : h('div.meter', left < count ? [progress(count - left, count), `${number(left)} left`] : [h('progress'), 'Purging']),
+      gone === null ? notice('warn', 'warning', h('strong', 'This cannot be undone. '), 'Export them first if you may want them.')
+        : h('div.meter', progress(gone, gone && count), gone ? `about ${number(count - gone)} left` : 'Purging'),
     ],
     ready: () => count > 0,
     reason: 'optional',
     confirm: () => (count ? `Purge ${letters(count)}` : 'Purge'),
     async run(reason) {
-      left = count;
-      watch();
-      const result = await post('/dead-letters/purge', { ...counted, reason }).finally(() => (left = null));
+      gone = 0;
+      const running = post('/dead-letters/purge', { ...counted, reason }).finally(() => (gone = null));
+      watch(running).catch(() => {}); // the purge reports its own failure
+      const result = await running;
       then?.();
       return `Purged ${letters(result.count)}.`;
     },
@@ -79,11 +83,15 @@ export function exportLetters(filter) {
   };
   ask({
     title: 'Export dead letters',
-    prepare: async () => (page = await peek(filter)),
+    stoppable: true,
+    async prepare(signal) {
+      page = await peek(filter);
+      if (!page.exact && !whyNot()) page = { total: await dryRun('replay', filter, signal), exact: true }; // a viewer may not ask
+    },
     body: () => [
       scope((page.exact ? '' : 'At least ') + letters(page.total), filter),
       h('p', 'The file has a whole letter on each line, as JSON. The browser gathers it before saving, so for gigabytes use ', h('code', 'weir dlq export'), '.'),
-      got && h('div.meter', progress(got.lines, page.total), `${number(got.lines)} · ${size(got.bytes)}`),
+      got && h('div.meter', progress(got.lines, page.exact && page.total), `${number(got.lines)} · ${size(got.bytes)}`),
     ],
     confirm: () => 'Export',
     async run(_, signal) {

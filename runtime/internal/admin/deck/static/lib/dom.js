@@ -54,12 +54,14 @@ function create(parent, { tag }) {
 }
 
 function update(node, child, key) {
-  const before = shown.get(node)?.attrs ?? {};
-  shown.set(node, { key, attrs: child.attrs });
+  const last = shown.get(node)?.child;
+  if (last === child) return;
+  shown.set(node, { key, child });
   if (typeof child === 'string') {
-    if (node.data !== child) node.data = child;
+    node.data = child;
     return;
   }
+  const before = last?.attrs ?? {};
   render(node, child.children);
   for (const name in { ...before, ...child.attrs }) {
     if (name !== 'key' && (before[name] !== child.attrs[name] || name === 'checked')) set(node, name, child.attrs[name]);

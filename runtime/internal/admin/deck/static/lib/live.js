@@ -60,17 +60,19 @@ export async function refresh() {
 
 async function load() {
   const { page, route } = live;
+  const last = loadedFor === route ? live.data : null;
   const me = await recent(live.me && !live.lost ? SLOWEST : 0, '/whoami');
   const [groups, circuits, content] = await Promise.all([
     recent(EVERY / 2, '/groups'),
     recent(live.circuits?.total > 1000 ? SLOWEST : EVERY / 2, '/circuits', { limit: 1 }),
-    page.load(route, loadedFor === route ? live.data : null).then((data) => ({ data, refusal: null }), refused),
+    page.load(route, last).then((data) => ({ data, refusal: null }), refused),
   ]);
   return { me, groups, circuits, ...content, signIn: null, lost: false };
 }
 
 // A page that is refused for good shows why instead of its data. After a passing fault, the old data stays.
 function refused(error) {
+  if (error.name === 'TimeoutError') return { refusal: new Refusal(0, 'The answer took too long.') }; // /groups tells if contact is lost
   if (!(error instanceof Refusal) || error.status === 401) throw error;
   return error.status === 404 ? { refusal: error, data: null } : { refusal: error };
 }

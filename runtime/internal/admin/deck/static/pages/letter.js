@@ -29,7 +29,7 @@ export default {
       heading({
         parent: [listLink('dead-letters'), 'Dead letters'],
         title: letter.subject,
-        summary: [link(itemLink('groups', letter.group), letter.group), ` gave up on it after ${plural(letter.attempts, 'attempt')}.`],
+        summary: [link(itemLink('groups', letter.group), letter.group), letter.attempts ? ` gave up on it after ${plural(letter.attempts, 'attempt')}.` : ' gave up on it without an attempt.'],
         actions: [
           action('Replay…', () => replay(only, leave), { kind: 'primary' }),
           action('Edit and replay…', () => editAndReplay(letter, bytes, leave)),

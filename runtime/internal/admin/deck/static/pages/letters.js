@@ -14,6 +14,7 @@ import { table } from '../ui/table.js';
 
 const MAX_JOBS = 5;
 const JOB_LINGERS = 60; // seconds after it has finished
+const SCAN_AGE = 15000; // a filter that makes the server scan is not run at every update
 
 const selected = new Set();
 
@@ -23,9 +24,10 @@ export default {
 
   async load({ query }, last) {
     const filter = filterOf(query);
+    const maxAge = last?.summary.exact === false ? SCAN_AGE : 0;
     const [page, summary, { replays }] = await Promise.all([
-      selected.size && last ? last.page : get('/dead-letters', { ...filter, cursor: query.cursor }), // chosen rows stay in sight
-      recent(last?.summary.exact === false ? 15000 : 0, '/dead-letters/summary', filter),
+      selected.size && last ? last.page : recent(maxAge, '/dead-letters', { ...filter, cursor: query.cursor }), // chosen rows stay in sight
+      recent(maxAge, '/dead-letters/summary', filter),
       get('/replays', { group: filter.group }),
     ]);
     return { page, summary, replays };

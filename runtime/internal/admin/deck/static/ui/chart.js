@@ -3,10 +3,16 @@ import { duration, rate } from '../lib/format.js';
 import { panel } from './parts.js';
 
 const HEIGHT = 100;
+const NO_SERIES = [0, 0];
+const drawn = new WeakMap();
 
-// spark draws a series from zero to its own peak.
-export function spark(series, tone) {
-  const values = series ?? [0, 0];
+// spark draws a series from zero to its own peak. A series outlasts several redraws, and is drawn once.
+export function spark(series = NO_SERIES, tone) {
+  if (!drawn.has(series)) drawn.set(series, draw(series, tone));
+  return drawn.get(series);
+}
+
+function draw(values, tone) {
   const peak = Math.max(...values);
   const line = values.map((v, x) => `${x},${Math.round(HEIGHT * (1 - v / (peak || 1)))}`).join(' ');
   const width = values.length - 1;

@@ -11,11 +11,14 @@ let current;
 
 // ask opens a dialog, and runs its action if the operator confirms. Its options are:
 //
-//   title, kind   kind is "danger" for what cannot be undone
+//   title, wide
+//   kind          "danger" for what cannot be undone
 //   prepare       fetches what must be seen first; nothing can be confirmed until it has
 //   body, confirm give the content and the button's label, at every redraw
 //   ready         whether it can be confirmed as it stands
 //   reason        "optional" or "required"
+//   instead       {label, run}: a safer action, offered beside this one
+//   stoppable     whether closing the dialog stops run
 //   run           acts, and returns what to report; it and prepare get a signal that closing the dialog aborts
 export function ask(options) {
   const dialog = { ready: () => true, ...options, typed: '', preparing: Boolean(options.prepare), closing: new AbortController() };
@@ -71,7 +74,7 @@ function paint() {
         h('input', { name: 'reason', maxlength: MAX_REASON, autocomplete: 'off', oninput: ({ target }) => (d.typed = target.value) })),
       d.error && notice('bad', 'warning', d.error)),
     h('footer.actions',
-      h('button.button', { type: 'button', onclick: () => element.close() }, d.run && !d.running ? 'Cancel' : 'Close'),
+      h('button.button', { type: 'button', onclick: () => element.close() }, d.run && (!d.running || d.stoppable) ? 'Cancel' : 'Close'),
       d.instead && !d.running && h('button.button.primary', { type: 'button', onclick: () => (element.close(), d.instead.run()) }, d.instead.label),
       d.run && h('button.button', { type: 'submit', class: d.kind ?? 'primary', 'aria-disabled': !canConfirm(d) }, d.running ? 'Working…' : d.confirm()))));
 }

@@ -55,4 +55,5 @@ export const facts = (...pairs) => h('dl.facts', pairs.map(([label, value]) => (
 
 export const errorText = (text) => h('pre.error-text', text);
 
-export const progress = (done, total) => h('progress', { max: Math.max(total, 1), value: done });
+// Without a total, progress shows only that work goes on.
+export const progress = (done, total) => h('progress', { key: Boolean(total), ...(total && { max: total, value: done }) });
