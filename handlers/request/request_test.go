@@ -108,7 +108,7 @@ func TestAnAbsentServerIsANetworkFailure(t *testing.T) {
 }
 
 func TestBadOptions(t *testing.T) {
-	_, err := handlertest.Open(t.Context(), "request", "subject: a.*\ncodes: {400: permanet}\nheaders: {a b: c}")
+	_, err := handlertest.Open(t.Context(), "request", "subject: a.*\ncodes: {400: permanen}\nheaders: {a b: c}")
 	assert.ErrorContains(t, err, "options:1: options.subject")
 	assert.ErrorContains(t, err, "options:2: options.codes.400")
 	assert.ErrorContains(t, err, "options:3: options.headers")

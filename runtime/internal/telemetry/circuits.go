@@ -71,7 +71,7 @@ func (c *circuitCollector) Collect(metrics chan<- prometheus.Metric) {
 		label := c.label(circuit.Breaker, circuit.MessageKey, circuit.State != resilience.Closed)
 		switch label {
 		case "":
-		case circuit.Breaker+":*":
+		case circuit.Breaker + ":*":
 			states[label] = resilience.Open
 		default:
 			states[label] = circuit.State
