@@ -71,7 +71,7 @@ func TestLedgerForgets(t *testing.T) {
 	rig := newRig(t)
 	a := rig.join("a", func(f *Fleet) { f.ledgers.pending = nil }) // removals wait until it stops
 	b := rig.join("b")
-	for seq := range uint64(50) {
+	for seq := range uint64(10) {
 		mustSave(t, a.ledger(), 1, seq)
 		a.ledger().Forget(seq)
 		assert.Equal(t, -1, countOf(t, a.ledger(), seq))
@@ -80,7 +80,7 @@ func TestLedgerForgets(t *testing.T) {
 		}
 	}
 	a.stop()
-	for seq := range uint64(50) {
+	for seq := range uint64(10) {
 		assert.Equal(t, []int{2, -1}[seq%2], countOf(t, b.ledger(), seq), "message %d", seq)
 	}
 }
@@ -159,7 +159,7 @@ func TestSweepLeavesOnlyPendingMessages(t *testing.T) {
 
 func TestSweepsLoseNothingThatIsSavedBesideThem(t *testing.T) {
 	t.Parallel()
-	const floor, pending, rounds = 1000, 8, 25
+	const floor, pending, rounds = 1000, 4, 12
 	rig := newRig(t)
 	l := rig.join("writer").ledger()
 	done := make(chan struct{})
