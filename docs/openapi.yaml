@@ -474,6 +474,7 @@ components:
         trouble: {type: boolean, description: Something keeps messages from being handled}
         paused: {type: boolean, description: "By an operator, even if `state` names something worse"}
         circuit_breaker: {type: string, description: "Its breaker's name, which starts the keys of its circuits"}
+        keyed_breaker: {type: boolean, description: "That breaker has `key_by`, and so a circuit for each key"}
         active_replica: {type: string, description: Of a group that runs on one replica at a time}
         backlog: {type: integer, description: Messages not yet settled}
         ack_pending: {type: integer, description: "Of those, the ones delivered at least once"}

@@ -3,6 +3,7 @@
 package admin_test
 
 import (
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -27,17 +28,27 @@ func BenchmarkOpenDeck(b *testing.B) {
 		}
 		return seconds
 	}
-	for _, page := range [][]string{
-		{"closed"},
-		{"groups", "/groups", "/charts"},
-		{"circuits", "/groups", "/circuits"},
-		{"letters", "/groups", "/dead-letters", "/dead-letters/summary", "/replays"},
+	type poll struct {
+		path  string
+		every int // rounds of 2 s
+	}
+	frame := []poll{{"/groups", 1}, {"/circuits?limit=1", 5}, {"/whoami", 5}}
+	for _, page := range []struct {
+		name  string
+		polls []poll
+	}{
+		{"closed", nil},
+		{"groups", slices.Concat(frame, []poll{{"/charts", 2}})},
+		{"circuits", slices.Concat(frame, []poll{{"/circuits?limit=50", 1}})},
+		{"letters", slices.Concat(frame, []poll{{"/dead-letters", 1}, {"/dead-letters/summary", 1}, {"/replays", 1}})},
 	} {
-		b.Run(page[0], func(b *testing.B) {
+		b.Run(page.name, func(b *testing.B) {
 			before := spent()
-			for b.Loop() {
-				for _, path := range page[1:] {
-					weirtest.Get[struct{}](b, replicas[0], api.Prefix+path)
+			for round := 0; b.Loop(); round++ {
+				for _, p := range page.polls {
+					if round%p.every == 0 {
+						weirtest.Get[struct{}](b, replicas[0], api.Prefix+p.path)
+					}
 				}
 				time.Sleep(2 * time.Second)
 			}

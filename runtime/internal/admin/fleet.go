@@ -24,12 +24,11 @@ func (s *Server) reload(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.opts.Log.Info("operator action", "action", "reload", "who", r.caller.name, "reason", b.Reason)
 	changed, err := s.opts.Reload(s.running) // a caller that hangs up must not fail a good file
+	s.opts.Ops.Reloaded(ops.Actor{Who: r.caller.name, Reason: b.Reason})
 	if err != nil {
 		return nil, refusal{err, http.StatusUnprocessableEntity}
 	}
-	s.opts.Ops.Refresh()
 	revision, _ := s.opts.Running()
 	return api.Reloaded{Revision: revision, Changed: append([]string{}, changed...)}, nil
 }

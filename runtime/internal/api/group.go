@@ -18,6 +18,7 @@ type Group struct {
 	Trouble bool      `json:"trouble"` // something keeps messages from being handled
 	Paused  bool      `json:"paused"`  // by an operator, even if State names something worse
 	Breaker string    `json:"circuit_breaker,omitempty"`
+	Keyed   bool      `json:"keyed_breaker,omitempty"`  // it has a circuit for each key
 	Active  string    `json:"active_replica,omitempty"` // of a group that runs on one replica at a time
 
 	Backlog          uint64  `json:"backlog"`

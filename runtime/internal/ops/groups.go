@@ -122,6 +122,9 @@ func (o *Ops) describe(g *group.Group) api.Group {
 	if !st.Oldest.IsZero() {
 		d.OldestAgeSeconds = max(0, now.Sub(st.Oldest).Seconds())
 	}
+	if b := g.Config().Breaker; b != nil {
+		d.Keyed = b.KeyBy.IsSet()
+	}
 	if g.Config().Exclusive() {
 		d.Active = o.opts.Fleet.Leader("group:" + st.Name)
 	}

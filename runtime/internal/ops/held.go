@@ -120,7 +120,7 @@ func (o *Ops) releaseOwn(ctx context.Context, r release) released {
 		if !act(key.Key) {
 			return released{Key: key, Error: "the group has just left replica " + o.self + "; try again"}
 		}
-		o.Refresh()
+		o.refresh()
 		return released{Key: key}
 	}
 	return released{}

@@ -65,7 +65,12 @@ func speaker(reports []report) api.Group {
 	if i := slices.IndexFunc(reports, func(r report) bool { return r.value.Active == r.from }); i >= 0 {
 		return reports[i].value
 	}
-	worst := slices.MinFunc(reports, func(a, b report) int { return cmp.Compare(concern(a.value), concern(b.value)) })
+	// While other keys run, open ones don't stop the group: no more so when the calls are on another replica.
+	running := slices.ContainsFunc(reports, func(r report) bool { return r.value.State == string(group.Running) })
+	candidates := slices.DeleteFunc(slices.Clone(reports), func(r report) bool {
+		return running && r.value.Keyed && r.value.State == string(group.CircuitOpen)
+	})
+	worst := slices.MinFunc(candidates, func(a, b report) int { return cmp.Compare(concern(a.value), concern(b.value)) })
 	g, alike := worst.value, 0
 	for _, r := range reports {
 		if r.value.State == g.State {

@@ -20,6 +20,15 @@ func TestOneReplicasTroubleIsTheGroups(t *testing.T) {
 	}, g)
 }
 
+func TestOpenKeysDoNotStopAGroupThatRunsElsewhere(t *testing.T) {
+	state := func(keyed bool, other string) string {
+		return merge([]report{{"a", api.Group{State: "circuit_open", Keyed: keyed}}, {"b", api.Group{State: other, Keyed: keyed}}}, nil).State
+	}
+	assert.Equal(t, "running", state(true, "running"))
+	assert.Equal(t, "circuit_open", state(true, "idle"))
+	assert.Equal(t, "circuit_open", state(false, "running"))
+}
+
 func TestTheActiveReplicaSpeaksForAnOrderedGroup(t *testing.T) {
 	g := merge([]report{
 		{"a", api.Group{State: "standby", Active: "b", Backlog: 500}},

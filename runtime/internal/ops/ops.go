@@ -36,7 +36,7 @@ type Options struct {
 	Fleet   *fleet.Fleet
 	Letters *deadletter.Store
 	Groups  func() []*group.Group // sorted by name
-	Log     *slog.Logger
+	Log     *slog.Logger          // has a line for each action, so it should drop none
 }
 
 // Actor is who asks for an action, and why.
@@ -118,16 +118,19 @@ func (o *Ops) Fleet(ctx context.Context) api.Fleet {
 	return f
 }
 
-// Refresh makes the next view of anything a fresh one. Call it after a change that Ops did not make.
-func (o *Ops) Refresh() {
+// refresh makes the next view of anything a fresh one.
+func (o *Ops) refresh() {
 	o.groups.drop()
 	o.index.drop()
 	o.letterCounts.drop()
 }
 
+// Reloaded follows an operator's reload of this replica, whether or not the file was accepted.
+func (o *Ops) Reloaded(by Actor) { o.acted("reload", "replica "+o.self, by) }
+
 // acted follows every action.
 func (o *Ops) acted(what, target string, by Actor) {
-	o.Refresh()
+	o.refresh()
 	o.opts.Log.Info("operator action", "action", what, "on", target, "who", by.Who, "reason", by.Reason)
 }
 
