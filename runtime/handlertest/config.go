@@ -21,6 +21,9 @@ groups:
 
 // parseGroup loads a whole configuration made around the caller's two pieces, and points problems back at them.
 func parseGroup(handler, options, group string) (*config.Group, error) {
+	if strings.HasPrefix(strings.TrimSpace(group), "{") { // a flow mapping can join the keys above only by a merge
+		group = strings.Replace(group, "{", "<<: {", 1)
+	}
 	options, group = reindent(options, "      "), reindent(group, "    ")
 	plan, err := config.Parse("handlertest.yaml", []byte(fmt.Sprintf(head, handler)+options+group))
 	if problems, ok := errors.AsType[config.Problems](err); ok {

@@ -103,7 +103,7 @@ func TestOneBadMessageInABatchIsTheOnlyDeadLetter(t *testing.T) {
 
 func TestAnOrderedKeyWaitsBehindItsFailure(t *testing.T) {
 	t.Parallel()
-	for _, group := range []string{"order_by: subject", "order_by: subject\nbatch: {size: 10}"} {
+	for _, group := range []string{"order_by: subject", "order_by: subject\nbatch: {size: 10}", "{order_by: subject, batch: {size: 5}}"} {
 		h := handlertest.New(t, "script", "", handlertest.WithGroup(group))
 		got := h.SendBatch(message("a", "ok"), message("a", "bad"), message("b", "ok"), message("a", "ok"))
 		assert.Equal(t, "[ack hold (permanent) ack rerun]", fmt.Sprint(got), group)
