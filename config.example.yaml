@@ -46,3 +46,4 @@ groups:
   audit:
     stream: ORDERS
     handler: drop
+    retry: { max_attempts: 1 }

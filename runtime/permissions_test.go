@@ -194,8 +194,11 @@ func TestADeniedSubjectIsNamedInTheStatus(t *testing.T) {
 			useRestricted(w, file, w.Server)
 			w.Publish("jobs.a", 0, 1)
 
-			w.Start().AwaitState("g", "error", denied)
+			r := w.Start()
+			r.AwaitState("g", "error", denied)
 			w.AwaitDrained("other")
+			r.AwaitState("other", "idle", "no messages")
+			r.AwaitState("g", "error", denied)
 		})
 	}
 }

@@ -77,14 +77,16 @@ func open(ctx context.Context, file string, plan *config.Plan, o options) (_ *pr
 	p.announce()
 	p.letters = deadletter.New(deadletter.Options{
 		Prefix: broker.DeadLetterPrefix(plan.Name), Conn: p.broker.Control, JS: p.broker.JS, Fleet: p.fleet, Log: log,
-		Stream: func(ctx context.Context) (jetstream.Stream, error) { return p.broker.DeadLetterStream(ctx, p.plan.Load()) },
+		Stream: func(ctx context.Context) (jetstream.Stream, error) {
+			return p.broker.DeadLetterStream(ctx, p.plan.Load())
+		},
 	})
 	p.groups = newSupervisor(p)
 	p.metrics.Observe(p.groups.list, p.fleet, p.letters)
 
 	p.ops = ops.New(ops.Options{
 		Name: plan.Name, Version: version(), Conn: p.broker.Control, Fleet: p.fleet, Letters: p.letters,
-		Groups: p.groups.list, Log: log,
+		Groups: p.groups.list, Log: p.logs.Plain, // the record of operators' actions must be whole
 	})
 	p.admin, err = admin.Listen(admin.Options{
 		Config:  func() config.Admin { return p.plan.Load().Admin },

@@ -124,7 +124,8 @@ func (d *denials) find(subject string) error {
 	defer d.mu.Unlock()
 	maps.DeleteFunc(d.seen, func(_ DeniedError, at time.Time) bool { return time.Since(at) > denialLifetime })
 	for denied := range d.seen {
-		if config.SubjectsOverlap(d.local(denied.Subject), d.local(subject)) {
+		// A mere overlap won't do: one durable's ack subjects overlap every other's in the second format.
+		if a, b := d.local(denied.Subject), d.local(subject); config.SubjectCovers(a, b) || config.SubjectCovers(b, a) {
 			return &denied
 		}
 	}

@@ -37,5 +37,5 @@ func TestTheManualNamesEveryOperatorCommand(t *testing.T) {
 			}
 		}
 	}
-	check(operatorCommands(&cobra.Command{}), "weir ")
+	check(operatorCommands(), "weir ")
 }

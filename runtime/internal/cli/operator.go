@@ -8,9 +8,8 @@ import (
 	"github.com/weir/weir/runtime/internal/api"
 )
 
-// operatorCommands returns the clients of a running replica, and makes an unknown command of root a usage error.
-func operatorCommands(root *cobra.Command) []*cobra.Command {
-	refuseMisuse(root)
+// operatorCommands returns the clients of a running replica.
+func operatorCommands() []*cobra.Command {
 	r := &remote{}
 	commands := []*cobra.Command{
 		r.statusCommand(),
@@ -26,8 +25,6 @@ func operatorCommands(root *cobra.Command) []*cobra.Command {
 		flags.StringVar(&r.ca, "ca", "", "trust the certificates in this PEM `file`, and use TLS (default $WEIR_CA)")
 		flags.DurationVar(&r.timeout, "timeout", 0, "how long to wait for each answer (default 40s; 11m for a reload, replay or purge)")
 		flags.BoolVar(&r.json, "json", false, "print JSON, for scripts")
-		cmd.SetFlagErrorFunc(flagError)
-		refuseMisuse(cmd)
 	}
 	return commands
 }

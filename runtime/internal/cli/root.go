@@ -43,9 +43,7 @@ func newRoot(version string, run Runner) *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return usageError{fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())}
-	})
+	root.SetFlagErrorFunc(flagError)
 	section := func(id, title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: id, Title: title})
 		for _, c := range commands {
@@ -54,14 +52,11 @@ func newRoot(version string, run Runner) *cobra.Command {
 		}
 	}
 	section("config", "With a configuration file:", runCommand(run), checkCommand(), permissionsCommand())
-	section("operate", "With a running replica:", operatorCommands(root)...)
+	section("operate", "With a running replica:", operatorCommands()...)
 	section("binary", "About this binary:", schemaCommand(), handlersCommand(), versionCommand(version))
+	refuseMisuse(root)
 	return root
 }
-
-type usageError struct{ error }
-
-func (usageError) ExitCode() int { return 2 }
 
 // configFlag gives cmd the --config flag.
 func configFlag(cmd *cobra.Command) *string {

@@ -34,6 +34,9 @@ type verdict struct {
 	about string    // the limit's name, for rateLimited
 }
 
+// awaitsClaim reports whether the refusal only lasts until a limit's store has answered.
+func (v verdict) awaitsClaim() bool { return v.why == rateLimited && v.until.IsZero() }
+
 // A brake keeps a lane, or the whole session, from being asked again until its verdict may have changed.
 type brake struct {
 	verdict
@@ -83,6 +86,9 @@ func (s *session) stop(l *lane, v verdict, now time.Time) {
 		b = &l.brake
 		s.ready.remove(l)
 		s.braked += l.queue.len
+		if v.awaitsClaim() {
+			s.claims++
+		}
 	}
 	b.verdict = v
 	switch {
@@ -105,6 +111,9 @@ func (s *session) stop(l *lane, v verdict, now time.Time) {
 func (s *session) lift(b *brake) {
 	if !b.on() {
 		return
+	}
+	if b.lane != nil && b.awaitsClaim() {
+		s.claims--
 	}
 	b.verdict = verdict{}
 	if b.timer != nil {

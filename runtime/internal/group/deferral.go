@@ -7,6 +7,8 @@ const (
 	keepFor = 5 * time.Second
 	// longestDeferral bounds the wait for a limit or throttle, so that raising or ending one soon takes effect.
 	longestDeferral = time.Minute
+	// longestGuess is longestDeferral for a key that is only slow, and may recover at any moment.
+	longestGuess = 5 * time.Second
 	// redeliveriesPerSecond is the fleet's budget, for each group, of redeliveries that may only be turned away again.
 	redeliveriesPerSecond = 1000
 )
@@ -73,8 +75,8 @@ func (s *session) capacity(l *lane, now time.Time) int {
 		return 0
 	case s.waitingBytes() > byteBudget/2:
 		return 1 // the other half is for keys that can run
-	case v.why == rateLimited && v.until.IsZero():
-		return maxPrefetch // a claim is under way, and may bring a whole burst
+	case v.awaitsClaim():
+		return maxPrefetch // the claim may bring a whole burst
 	case v.pace > 0:
 		return max(2, s.setup.Batch.Size, int(min(v.pace*keepFor.Seconds(), byteBudget)))
 	}
@@ -84,20 +86,23 @@ func (s *session) capacity(l *lane, now time.Time) int {
 // returnTime is when a message that l has no room for should come back.
 func (s *session) returnTime(l *lane, now time.Time) time.Time {
 	v := l.brake.verdict
-	due := latest(v.until, now.Add(time.Second))
+	due, longest := latest(v.until, now.Add(time.Second)), longestDeferral
+	if v.why == busy {
+		longest = longestGuess
+	}
 	switch {
 	case v.why == circuitOpen || v.why == probing || v.why == choosingProbe:
 		due = latest(due, now.Add(s.setup.Breaker.Delay))
-	case due.Sub(now) >= longestDeferral:
-		due = now.Add(longestDeferral)
+	case due.Sub(now) >= longest:
+		due = now.Add(longest)
 	case v.pace > 0:
 		// Each comes back about when its turn will have come, so these redeliveries aren't wasted.
-		gap := time.Duration(min(1/v.pace, longestDeferral.Seconds()) * float64(time.Second))
-		if next := latest(due, l.pacedTo).Add(gap); next.Sub(now) < longestDeferral {
+		gap := time.Duration(min(1/v.pace, longest.Seconds()) * float64(time.Second))
+		if next := latest(due, l.pacedTo).Add(gap); next.Sub(now) < longest {
 			l.pacedTo = next
 			return next.Truncate(time.Second).Add(time.Second)
 		}
-		due = now.Add(longestDeferral)
+		due = now.Add(longest)
 	}
 	return s.deferrals.book(due, now, max(1, redeliveriesPerSecond/s.g.deps.Fleet.Replicas()))
 }

@@ -40,7 +40,7 @@ func (g *Group) bind(ctx context.Context) (*broker.Durable, *config.Group) {
 
 // watch follows d, and returns when ctx ends or the group can't go on as it was bound.
 func (g *Group) watch(ctx context.Context, d *broker.Durable, bound *config.Group) {
-	swept := time.Now()
+	var swept time.Time
 	for wait := lookBusy; g.pause(ctx, wait); {
 		began := time.Now()
 		next, cfg, err := g.look(ctx, d)

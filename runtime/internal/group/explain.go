@@ -6,8 +6,13 @@ import (
 	"time"
 )
 
-// lately is how long ago something may have happened and still describe the present.
-const lately = time.Second
+const (
+	// lately is how long ago something may have happened and still describe the present.
+	lately = time.Second
+	// While some keys are stopped, a success this recent shows that others flow. Slow traffic would otherwise make
+	// the state flap.
+	othersFlow = 5 * time.Second
+)
 
 // fill gives st the session's counts, and its state as far as the session knows.
 func (s *session) fill(st *Status, now time.Time) {
@@ -23,6 +28,7 @@ func (s *session) condition(now time.Time) (State, string) {
 	stuck, v, others := s.worstLane(now)
 	state, cause := Idle, ""
 	if stuck != nil {
+		working = working || now.Sub(s.upkeep.lastSuccess) < othersFlow
 		state, cause = p.explain(v, stuck.circuitKey, stuck.throttleKey, now)
 		if others > 0 {
 			cause += fmt.Sprintf("; %s waiting too", plural(others, "other key is", "other keys are"))

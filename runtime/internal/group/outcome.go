@@ -41,6 +41,7 @@ func (s *session) end(c *call, now time.Time) {
 			s.finish(it, now)
 			it.recycle()
 		}
+		s.upkeep.lastSuccess = now
 		s.pace.this.ran += len(c.items)
 		s.g.counts.ack.Add(uint64(len(c.items)))
 	default:

@@ -52,6 +52,7 @@ type session struct {
 	lanes  map[string]*lane
 	ready  list[lane, *lane] // those that have messages and aren't braked, in turn
 	braked int               // messages in braked lanes
+	claims int               // lanes that wait for a claim of permits
 
 	tails   map[string]*item // the last message of each order_by key
 	unacked []*item          // in stream order, under cumulative acks

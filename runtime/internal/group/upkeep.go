@@ -12,11 +12,12 @@ const surplusAfter = 3 * time.Second
 
 // upkeep is what a session needs to look after the messages that wait, here and at the broker.
 type upkeep struct {
-	scanAt    time.Time
-	aliveAt   time.Time
-	lastStart time.Time
-	lastCall  time.Time // ended
-	resting   bool      // the watcher is looking only rarely
+	scanAt      time.Time
+	aliveAt     time.Time
+	lastStart   time.Time
+	lastCall    time.Time // ended
+	lastSuccess time.Time
+	resting     bool // the watcher is looking only rarely
 
 	delayed    int       // messages handed back with a delay since the durable was last seen
 	lastDue    time.Time // when the last of all those comes back

@@ -124,8 +124,15 @@ func (w *World) AwaitDrained(group string) {
 	w.Eventually(func(t *assert.CollectT) {
 		c, err := w.JS.Consumer(w.T.Context(), Stream, group)
 		require.NoError(t, err)
-		assert.Zero(t, c.CachedInfo().NumPending, "undelivered messages")
-		assert.Zero(t, c.CachedInfo().NumAckPending, "unsettled messages")
+		info := c.CachedInfo()
+		assert.Zero(t, info.NumPending, "undelivered messages")
+		assert.Zero(t, info.NumAckPending, "unsettled messages")
+		if info.Config.FilterSubject == "" && len(info.Config.FilterSubjects) == 0 { // NumPending lags behind a publish
+			s, err := w.JS.Stream(w.T.Context(), Stream)
+			require.NoError(t, err)
+			state := s.CachedInfo().State
+			assert.True(t, state.Msgs == 0 || info.Delivered.Stream >= state.LastSeq, "the last message is undelivered")
+		}
 	})
 }
 
