@@ -1,6 +1,6 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -X github.com/weir/weir/runtime.stamped=$(VERSION)
-MODULES := . bench docs/examples/postgres
+MODULES := . bench docs/deploy docs/examples/postgres
 SERVERS ?= 2.10.27 2.11.17 2.12.15 2.14.10 2.15.3
 
 # The tests mostly wait for timers, so more run at once than there are cores.
