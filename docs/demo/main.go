@@ -54,7 +54,7 @@ func demo(configFile string) error {
 	defer stop()
 	return runtime.Run(ctx, configFile, runtime.OnReady(func(at runtime.Addresses) {
 		log.Printf("The Deck is at http://%s, and NATS at %s. Ctrl-C ends the demo.\n\n", at.Admin, at.NATS)
-		actors.Go(func() { service.comeAndGo(ctx) })
+		actors.Go(func() { service.comeAndGo(ctx, at.Admin) })
 		actors.Go(func() { service.placeOrders(ctx, at.NATS) })
 	}))
 }
@@ -83,9 +83,10 @@ func (p *payments) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (p *payments) comeAndGo(ctx context.Context) {
-	for up := 8 * time.Second; sleep(ctx, up); up = 30 * time.Second {
-		log.Printf("Payments goes down, with %d of %d orders paid. Watch its circuit open.\n\n", p.paid.Load(), p.placed.Load())
+func (p *payments) comeAndGo(ctx context.Context, deck string) {
+	for up := 12 * time.Second; sleep(ctx, up); up = 30 * time.Second {
+		log.Printf("Payments goes down, with %d of %d orders paid. Watch its circuit open: http://%s/#/circuits/payments\n\n",
+			p.paid.Load(), p.placed.Load(), deck)
 		p.down.Store(true)
 		if !sleep(ctx, 13*time.Second) {
 			return

@@ -158,6 +158,19 @@ func TestTheKeyboardIsEnough(t *testing.T) {
 	b.see(".title", "Closed")
 }
 
+func TestTheChosenThemeLasts(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	w.Group()
+	b := open(w, w.Start(), "groups")
+	const background = `() => getComputedStyle(document.documentElement).backgroundColor`
+	first := eval[string](t, b, background)
+	b.click(".bar", "Switch between light and dark")
+	b.visit("fleet")
+	b.see("h1", "Fleet")
+	assert.NotEqual(t, first, eval[string](t, b, background))
+}
+
 func TestEveryPageFitsAPhone(t *testing.T) {
 	t.Parallel()
 	w := weirtest.New(t)

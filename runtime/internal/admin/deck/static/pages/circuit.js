@@ -37,7 +37,7 @@ export default {
       c.lone_message && !closed && notice('warn', 'warning', h('strong', `Only ${c.last_message} has failed. `), 'That message may be the cause, and not the dependency.'),
       h('div.stats',
         stat('Next probe', probe, probeDetail || 'none while closed'),
-        stat('Failures', number(c.failure_count), c.last_failure_at ? ['the last ', ago(c.last_failure_at)] : 'none so far'),
+        stat('Failures', number(c.failure_count), c.last_failure_at ? ['last failed ', ago(c.last_failure_at)] : 'none so far'),
         stat(c.message_key ? 'Backlog, all keys' : 'Backlog', number(c.backlog), c.groups.map((name, i) => [i ? ', ' : 'in ', link(itemLink('groups', name), name)])),
         stat('Scope', c.scope === 'fleet' ? 'Fleet' : 'Process', c.replica ? `worst on ${c.replica}` : 'shared by every replica')),
       c.probe.running.length > 0 && panel('Probes under way', table([
