@@ -117,7 +117,9 @@ func TestCircuitsArePagedSearchedAndFiltered(t *testing.T) {
 	for i := range 60 {
 		w.Publish(fmt.Sprintf("jobs.tenant/%02d", i), i, 1)
 	}
-	b := open(w, w.Start(), "circuits")
+	b := open(w, w.Start(), "groups")
+	b.see("tbody tr:first-child .actions", "Circuits") // and not "Probe now", which is for one circuit
+	b.click("nav", "Circuits")
 	b.see(".segments", "Open\n60", "Closed\n1")
 	b.seeCount("tbody tr", 50)
 	b.click(".pager", "Next")

@@ -8,7 +8,7 @@ import { number, plural, size } from '../lib/format.js';
 import { whyNot } from '../lib/live.js';
 import { redraw } from '../lib/screen.js';
 import { ask } from '../ui/dialog.js';
-import { asQuery, describeFilter } from '../ui/filter.js';
+import { asQuery, describeFilter, matchCount } from '../ui/filter.js';
 import { notice, progress } from '../ui/parts.js';
 
 const letters = (n) => plural(n, 'letter');
@@ -89,7 +89,7 @@ export function exportLetters(filter) {
       if (!page.exact && !whyNot()) page = { total: await dryRun('replay', filter, signal), exact: true }; // a viewer may not ask
     },
     body: () => [
-      scope((page.exact ? '' : 'At least ') + letters(page.total), filter),
+      scope(matchCount(page), filter),
       h('p', 'The file has a whole letter on each line, as JSON. The browser gathers it before saving, so for gigabytes use ', h('code', 'weir dlq export'), '.'),
       got && h('div.meter', progress(got.lines, page.exact && page.total), `${number(got.lines)} · ${size(got.bytes)}`),
     ],

@@ -20,12 +20,11 @@ export const limitWait = (g) => (g.rate_limit_wait_seconds ? fineDuration(g.rate
 
 export const circuitsOf = (g) => listLink('circuits', { search: g.circuit_breaker });
 
-// remedy is the next step for a group in trouble. The reason names the breaker alone only when it has one circuit.
+// remedy is the next step for a group in trouble.
 export function remedy(g) {
   if (g.held_keys) return h('a.button', { href: listLink('held-keys', { group: g.name }) }, 'Held keys');
   if (g.state !== 'circuit_open') return null;
-  if (g.reason.includes(`circuit ${g.circuit_breaker} is `)) return probeButton(g.circuit_breaker);
-  return h('a.button', { href: circuitsOf(g) }, 'Circuits');
+  return g.keyed_breaker ? h('a.button', { href: circuitsOf(g) }, 'Circuits') : probeButton(g.circuit_breaker);
 }
 
 export default {

@@ -2,12 +2,12 @@ import { exportLetters, purge, replay } from '../actions/letters.js';
 import { get, recent } from '../lib/api.js';
 import { secondsSince } from '../lib/clock.js';
 import { h } from '../lib/dom.js';
-import { number, plural, size } from '../lib/format.js';
+import { number, size } from '../lib/format.js';
 import { live, refresh } from '../lib/live.js';
 import { itemLink, listLink, refine, refined } from '../lib/route.js';
 import { redraw } from '../lib/screen.js';
 import { action, button, chip, pager, search } from '../ui/controls.js';
-import { filterOf } from '../ui/filter.js';
+import { filterOf, matchCount } from '../ui/filter.js';
 import { jobTable, unfinished } from '../ui/jobs.js';
 import { ago, empty, heading, link, panel, tag } from '../ui/parts.js';
 import { table } from '../ui/table.js';
@@ -54,7 +54,7 @@ export default {
         filters(query),
         bulk(page, filter, filtered),
         page.dead_letters.length ? list(page.dead_letters)
-          : empty('search', page.next ? 'None found so far' : 'No letters match', page.next ? 'Next searches on, among older letters.' : 'Try fewer filters.'),
+          : empty('search', page.next ? 'None found so far' : 'No letters match', page.next ? 'Only the newest letters were searched. Press Next to search on, or narrow it by group or time.' : 'Try fewer filters.'),
         (page.next || query.cursor) && pager('Newest first', page.next),
       ]),
     ];
@@ -98,7 +98,7 @@ function bulk(page, filter, filtered) {
   const off = page.exact && !page.total && 'No letters match.';
   return h('div.toolbar.bulk', { class: selected.size > 0 && 'choosing' },
     h('div.actions', selected.size ? [h('strong', `${number(selected.size)} selected`), h('button.bare', { onclick: deselect }, 'Clear')] : [
-      h('strong', !page.exact && 'At least ', plural(page.total, 'letter')),
+      h('strong', matchCount(page)),
       chip('group', 'group'), chip('class', 'class'), chip('pattern', 'error'),
       filtered && h('a.bare', { href: listLink('dead-letters') }, 'Clear filters'),
     ]),

@@ -19,6 +19,12 @@ export function filterOf(query) {
 
 export const asQuery = ({ ids, ...rest }) => ({ id: ids, ...rest });
 
+// A search by subject or error reads only so far, so its total may be a lower bound.
+export function matchCount({ total, exact }) {
+  if (exact) return plural(total, 'letter');
+  return total ? `At least ${plural(total, 'letter')}` : 'Not all searched yet';
+}
+
 export function describeFilter(filter) {
   return Object.keys(words).filter((name) => filter[name]).map((name) => words[name](filter[name])).join(', ') || 'every letter';
 }
