@@ -197,7 +197,7 @@ func TestFirstDeliveriesThatSucceedTouchNoKV(t *testing.T) {
 	w.Publish("jobs.a", 0, messages)
 	w.Await("every message is acked", func() bool { return r.Outcomes("g", "ack") == messages })
 
-	assert.Zero(t, others.Load())
+	assert.LessOrEqual(t, others.Load(), int64(1), "only the sweep looks for attempt records")
 	assert.Positive(t, claims.Load())
 	assert.Less(t, float64(claims.Load()), 60+20*time.Since(began).Seconds())
 }

@@ -153,9 +153,11 @@ func TestDurableIsDeleted(t *testing.T) {
 		w.Start()
 		awaitHandled(w, 0, 10)
 
-		require.NoError(t, w.JS.DeleteConsumer(t.Context(), weirtest.Stream, "g"))
+		created := w.Durable("g").Created
+		_ = w.JS.DeleteConsumer(t.Context(), weirtest.Stream, "g") // 2.10 may report that its folder is already in use again
 		awaitHandled(w, 10, 20)
 		w.AwaitDrained("g")
+		assert.NotEqual(t, created, w.Durable("g").Created)
 	})
 }
 

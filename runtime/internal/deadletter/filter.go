@@ -181,12 +181,12 @@ func (s *Store) narrowTime(ctx context.Context, sel *selection, first time.Time,
 			return sel.to + 1, 0, nil
 		}
 		if e == quickly && sel.deepFrom <= sel.deepTo {
-			if seq, _, err = s.seek(ctx, anySubject, t); err != nil || sel.deep(seq) {
+			if seq, _, err = s.seek(ctx, anySubject, t, sel.to); err != nil || sel.deep(seq) {
 				sel.counted = false
 				return seq, 0, err
 			}
 		}
-		return s.seek(ctx, s.layout.letters(sel.shelf), t)
+		return s.seek(ctx, s.layout.letters(sel.shelf), t, sel.to)
 	}
 
 	from, since, err := seek(sel.Since)

@@ -136,16 +136,6 @@ func (s *Store) scanOnce(ctx context.Context, subject string, from, to uint64, d
 	return from, nil
 }
 
-// seek returns the first sequence stored at or after t, and how many messages under a subject filter follow from it on.
-func (s *Store) seek(ctx context.Context, subject string, t time.Time) (seq, pending uint64, err error) {
-	reader, err := s.openReader(ctx, jetstream.ConsumerConfig{FilterSubject: subject, DeliverPolicy: jetstream.DeliverByStartTimePolicy, OptStartTime: &t})
-	if err != nil {
-		return 0, 0, err
-	}
-	defer s.closeReader(ctx, reader)
-	return reader.CachedInfo().Delivered.Stream + 1, reader.CachedInfo().NumPending, nil
-}
-
 // openReader creates a short-lived consumer. The server removes one that its process leaves behind.
 func (s *Store) openReader(ctx context.Context, cfg jetstream.ConsumerConfig) (jetstream.Consumer, error) {
 	cfg.AckPolicy, cfg.MemoryStorage, cfg.Replicas, cfg.InactiveThreshold = jetstream.AckNonePolicy, true, 1, 30*time.Second
