@@ -100,6 +100,7 @@ func (s *supervisor) add(cfg *config.Group, h *group.Handlers) *member {
 	p := s.p
 	deps := group.Deps{
 		Broker: p.broker, Fleet: p.fleet, Letters: p.letters, Solo: &s.solo, Log: p.logs.Bounded.With("group", cfg.Name),
+		Grace: func() time.Duration { return p.plan.Load().ShutdownTimeout },
 	}
 	deps.HandlerSeconds, deps.LimitWaitSeconds = p.metrics.AddGroup(cfg.Name)
 

@@ -68,6 +68,9 @@ func obstacles(g *config.Group, stream jetstream.StreamConfig, c jetstream.Consu
 	case g.Cumulative && stream.Retention == jetstream.WorkQueuePolicy:
 		found = append(found, &Conflict{"ack", fmt.Sprintf("stream %s is a workqueue, which takes no cumulative acks", stream.Name),
 			"use `ack: explicit`"})
+	case g.Cumulative && removesOutOfOrder(stream) != "":
+		found = append(found, &Conflict{"ack", fmt.Sprintf("stream %s has %s, and when it removes a pending message the server "+
+			"takes that as an ack of all before it", stream.Name, removesOutOfOrder(stream)), "use `ack: explicit`"})
 	case c.AckPolicy != ackPolicy(g):
 		found = append(found, &Conflict{"ack_policy",
 			fmt.Sprintf("the durable is %s, the group's `ack` needs %s, and the server cannot change that", c.AckPolicy, ackPolicy(g)),
@@ -82,6 +85,19 @@ func obstacles(g *config.Group, stream jetstream.StreamConfig, c jetstream.Consu
 		}
 	}
 	return found
+}
+
+// removesOutOfOrder names the setting, if any, by which a stream removes a message before older ones.
+func removesOutOfOrder(stream jetstream.StreamConfig) string {
+	switch {
+	case stream.MaxMsgsPerSubject > 0 && !stream.DiscardNewPerSubject:
+		return "max_msgs_per_subject"
+	case stream.AllowMsgTTL:
+		return "allow_msg_ttl"
+	case stream.AllowRollup:
+		return "allow_rollup_hdrs"
+	}
+	return ""
 }
 
 // filterChange says what the group's subjects would add to a durable's filter and remove from it.

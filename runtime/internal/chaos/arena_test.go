@@ -47,6 +47,7 @@ type arena struct {
 
 	published atomic.Int64 // payloads 0 to published-1 are stored, in order
 	upsets    []span
+	resumes   []time.Duration // after each heal
 }
 
 // A host runs one replica at a time, behind links of its own to each server.

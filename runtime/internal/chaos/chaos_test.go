@@ -54,7 +54,6 @@ func TestChaos(t *testing.T) {
 
 // suffer injects n faults, alone or in pairs, and checks that work resumes after each heal.
 func (a *arena) suffer(n int, kinds []fault) {
-	var resumes []time.Duration
 	for a.awaitWork(); len(a.upsets) < n; {
 		round := []fault{kinds[a.rand.IntN(len(kinds))]}
 		if second := kinds[a.rand.IntN(len(kinds))]; second.layer != round[0].layer && a.rand.IntN(2) == 0 {
@@ -78,7 +77,7 @@ func (a *arena) suffer(n int, kinds []fault) {
 		healed := time.Now()
 		took, last := a.awaitWork()
 
-		resumes = append(resumes, took)
+		a.resumes = append(a.resumes, took)
 		for range round {
 			a.upsets = append(a.upsets, span{began, time.Now()})
 		}
@@ -87,9 +86,6 @@ func (a *arena) suffer(n int, kinds []fault) {
 		a.T.Log(story)
 		assert.LessOrEqual(a.T, took, allowed, story)
 	}
-	slices.Sort(resumes)
-	a.T.Logf("%d faults; work resumed after %s at the median, and %s at worst",
-		len(a.upsets), resumes[len(resumes)/2].Round(time.Millisecond), resumes[len(resumes)-1].Round(time.Millisecond))
 }
 
 // The middleware "hasty" is the planted fault: it has a message acked while the handler is yet to run.

@@ -23,6 +23,11 @@ type history struct {
 
 // check lets the groups finish, and returns every breach of a promise.
 func (a *arena) check() (breaches []string) {
+	if n := len(a.resumes); n > 0 {
+		slices.Sort(a.resumes)
+		a.T.Logf("%d faults; work resumed after %s at the median, and %s at worst",
+			len(a.upsets), a.resumes[n/2].Round(time.Millisecond), a.resumes[n-1].Round(time.Millisecond))
+	}
 	for _, g := range groups {
 		a.AwaitDrained(g)
 		h := a.history(g)

@@ -55,7 +55,7 @@ func (s *session) decide(l *lane, c *call, now time.Time) verdict {
 			return v
 		}
 	}
-	if p.MaxInFlightPerKey > 0 && l.throttleKey != "" && l.calls >= p.MaxInFlightPerKey {
+	if p.MaxInFlightPerKey > 0 && s.keyIsBusy(l, p.MaxInFlightPerKey) {
 		return verdict{why: busy, pace: l.paceAt(p.MaxInFlightPerKey * p.Batch.Size)}
 	}
 
@@ -104,11 +104,8 @@ func (s *session) passCircuit(l *lane, c *call, now time.Time) verdict {
 	case v.why == probeDue:
 		v = s.seekProbe(b, l.circuitKey, now)
 	case v.why == none && gate.Ramp < 1:
-		calls, allowed := l.calls, max(1, int(math.Ceil(gate.Ramp*float64(p.Concurrency))))
-		if whole {
-			calls = s.pool.calls
-		}
-		if calls >= allowed {
+		allowed := max(1, int(math.Ceil(gate.Ramp*float64(p.Concurrency))))
+		if (whole && s.pool.calls >= allowed) || (!whole && s.keyIsBusy(l, allowed)) {
 			v = verdict{why: busy, until: now.Add(askAgain), pace: l.paceAt(allowed * p.Batch.Size)}
 		}
 	}

@@ -4,7 +4,15 @@ import "time"
 
 // batchIsFull reports whether waiting could not make l's next batch larger.
 func (s *session) batchIsFull(l *lane) bool {
-	return l.queue.len+s.count[following] >= s.setup.Batch.Size || s.waitingBytes() >= byteBudget
+	short := s.setup.Batch.Size - l.queue.len
+	if short > 0 && short <= s.count[following] { // of which only those behind a queued message can join
+		for it := l.queue.front; it != nil && short > 0; it = it.links.next {
+			for next := it.behind; next != nil && short > 0; next = next.behind {
+				short--
+			}
+		}
+	}
+	return short <= 0 || s.waitingBytes() >= byteBudget
 }
 
 // gather fills c with l's next batch: messages for the same handler as the first, each key's in order.

@@ -99,8 +99,11 @@ func (s *session) stop(l *lane, v verdict, now time.Time) {
 		b.timer.Reset(v.until.Sub(now))
 	}
 
+	s.releaseProbes(b, now)
+
 	if !v.whole {
 		s.thin(l, now)
+		s.parkReplays(l, now)
 	} else if v.why == paused || v.why == circuitOpen {
 		for _, l := range s.lanes {
 			s.thin(l, now)

@@ -41,7 +41,7 @@ func (s *session) letter(it *item, f policy.Failure) *deadletter.Letter {
 	p := it.history()
 	l := &deadletter.Letter{
 		MessageID: s.id(it, new(strings.Builder)), Group: s.g.name, Stream: s.setup.Stream, Sequence: it.sequence(),
-		Subject: it.msg.Subject, Header: it.msg.Header, Data: it.msg.Data, Key: s.setup.messageKey(it.msg),
+		Subject: it.msg.Subject, Header: it.msg.Header, Data: it.msg.Data, Key: s.setup.messageKey(it),
 		Class: f.Class(), Classes: f.Classes, Error: f.Text, Attempts: p.Count,
 		Published: time.Unix(0, it.published), FirstFailure: p.FirstFailure,
 	}

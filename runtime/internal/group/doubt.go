@@ -14,6 +14,7 @@ type doubt struct {
 	consumerSeq uint64 // of the last delivery
 
 	// An exclusive group must also come to hold every pending message.
+	gap     bool // some delivery went elsewhere, or was lost
 	missing int
 	streak  int // redeliveries in a row
 	askAt   time.Time
@@ -30,7 +31,11 @@ func (s *session) question(now time.Time) {
 func (s *session) follow(d broker.Delivery, now time.Time) {
 	last := s.doubt.consumerSeq
 	s.doubt.consumerSeq = d.ConsumerSeq
+	if d.ConsumerSeq <= last {
+		s.done = seqSet{} // the durable may have been reset, so as to run them again
+	}
 	if d.ConsumerSeq <= last || (s.role != "" && d.ConsumerSeq != last+1) {
+		s.doubt.gap = true
 		s.question(now)
 	}
 }
@@ -71,6 +76,9 @@ func (s *session) observe(d *broker.Durable, began time.Time) (next time.Duratio
 	s.puller.Fit(d)
 	s.pace.fit(d.RTT)
 	s.upkeep.observe(last, d)
+	if d.Delivered.Consumer < last.Delivered.Consumer {
+		s.done = seqSet{}
+	}
 	if s.doubt.active && began.After(s.doubt.raised) {
 		s.resolve(d, now)
 	}
@@ -117,6 +125,13 @@ func (s *session) heldBetween(after, through uint64) (n int) {
 // resolve ends the doubt, unless an exclusive group still lacks some of the messages that were pending in d.
 func (s *session) resolve(d *broker.Durable, now time.Time) {
 	if s.role != "" {
+		gap := s.doubt.gap || d.Delivered.Consumer > s.doubt.consumerSeq
+		if gap && !s.setup.Cumulative && len(s.held) > s.count[unverified] {
+			// A message held from before may have left the stream, and would be counted in place of a missing one.
+			// The next session starts from nothing. (Cumulative acks are refused on streams that remove any but the oldest.)
+			s.phase = draining
+			return
+		}
 		s.doubt.consumerSeq = max(s.doubt.consumerSeq, d.Delivered.Consumer)
 		if s.doubt.missing = s.countMissing(d); s.doubt.missing > 0 {
 			return
@@ -130,7 +145,7 @@ func (s *session) resolve(d *broker.Durable, now time.Time) {
 	for _, it := range s.items() {
 		switch {
 		case it.stage != unverified:
-		case s.done.has(it.seq):
+		case it.deliveries > 1 && s.done.has(it.seq):
 			s.settler.Ack(it.reply)
 			s.release(it, true)
 		default:

@@ -43,12 +43,12 @@ func (s *session) condition(now time.Time) (State, string) {
 		return Running, "stopping, with " + plural(s.pool.calls, "call", "calls") + " to finish"
 	case s.role != "" && s.doubt.active:
 		return Standby, "taking over: waiting for " + plural(max(0, s.doubt.missing), "pending message", "pending messages") +
-			" to come back, which can take ack_wait (" + d.AckWait.String() + ")"
+			" to come back, which can take ack_wait (" + d.AckWait.String() + "), or the rest of a delay from before the group was exclusive"
 	case now.Sub(s.limitedAt) < lately && s.lastLimit.whole, s.whole.why == rateLimited:
 		return p.explain(s.lastLimit, "", "", now)
 	case d.MaxAckPending > 0 && d.AckPending >= d.MaxAckPending && d.Pending > 0 && s.pool.calls == 0 && (!working || cause != ""):
 		return AckWindowFull, and(fmt.Sprintf("%d messages are pending, which is max_ack_pending, so no fresh ones come", d.AckPending), cause)
-	case s.pool.calls > 0 && now.Sub(s.upkeep.lastStart) > p.Timeout+lately:
+	case s.pool.calls > 0 && now.Sub(s.upkeep.deadline) > lately:
 		return Running, and(plural(s.pool.calls, "call has", "calls have")+" outlasted the timeout and not returned", cause)
 	case working:
 		return Running, and(fmt.Sprintf("%d of %d workers busy", s.pool.calls, p.Concurrency), cause)

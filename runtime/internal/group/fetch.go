@@ -45,13 +45,16 @@ func (s *session) fetch(now time.Time) {
 
 // soon counts the fetched messages that are only waiting for a worker.
 func (s *session) soon() int {
-	n := s.count[unverified] + s.count[loading] + max(0, s.count[queued]-s.braked-s.replays.unstarted)
+	n := s.count[unverified] + s.count[loading] + s.runnable()
 	if n >= s.room() {
 		// Otherwise workers are idle behind a few keys, and the way to others is to look further.
 		n += s.count[following]
 	}
 	return n
 }
+
+// runnable counts the stream's messages in lanes that aren't braked.
+func (s *session) runnable() int { return max(0, s.count[queued]-s.braked-s.replays.unstarted) }
 
 // room is the number of messages that free workers could take now.
 func (s *session) room() int {
@@ -67,7 +70,8 @@ func (s *session) appetite(now time.Time) int {
 		// Slow calls that happen to end together don't make a fast handler.
 		ran = min(ran, int(int64(p.Concurrency*p.Batch.Size)*int64(s.pace.horizon)/int64(s.pace.callTime)))
 	}
-	n := s.room() + min(ran+deferred, maxPrefetch)
+	// Workers that would go on to a replayed letter count as free, or the stream would never get a turn.
+	n := max(s.room(), min(s.replays.unstarted, p.Concurrency*p.Batch.Size)) + min(ran+deferred, maxPrefetch)
 	if p.permits > 0 {
 		n = min(n, max(p.permits, p.Batch.Size)+deferred)
 	}

@@ -28,6 +28,9 @@ type Deps struct {
 	Solo    *Solo
 	Log     *slog.Logger
 
+	// Grace is how long a drain waits for calls that have outlasted their timeout.
+	Grace func() time.Duration
+
 	HandlerSeconds   prometheus.Observer
 	LimitWaitSeconds prometheus.Observer
 }

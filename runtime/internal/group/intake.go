@@ -58,10 +58,10 @@ func (s *session) take(msg *nats.Msg, d broker.Delivery, now time.Time) {
 	it := spareItems.Get().(*item)
 	*it = item{
 		msg: msg, seq: d.Sequence, published: d.Published, reply: msg.Reply, deliveries: d.Count,
-		size: sizeOf(msg), route: s.setup.Route(msg.Subject, msg.Header), extended: now,
+		size: sizeOf(msg), extended: now,
 	}
 	s.held[it.seq] = it
-	if it.stray = !s.setup.Covers(msg.Subject); it.stray {
+	if s.setup.place(it); it.stray {
 		// Either another revision has widened the filter, and will run it, or it is left over from a wider one.
 		s.question(now)
 	}
@@ -83,6 +83,7 @@ func (s *session) rouse() {
 
 // accept lines a message up. In an exclusive group, messages come here in stream order.
 func (s *session) accept(it *item, now time.Time) {
+	it.orderKey = s.setup.OrderBy.Of(it.msg.Subject, it.msg.Header)
 	if s.setup.Cumulative && it.guest == nil {
 		s.unacked = append(s.unacked, it)
 	}

@@ -47,9 +47,10 @@ type item struct {
 	extended time.Time // when its ack deadline last started
 	since    time.Time // when it was queued, or put on hold
 
-	lane   *lane
-	links  links[item]
-	behind *item // the next message of its order_by key
+	lane     *lane
+	links    links[item]
+	orderKey string
+	behind   *item // the next message of its order_by key
 
 	alarm *time.Timer // ends its sleep
 	past  *past       // nil on a first delivery that hasn't failed

@@ -1,9 +1,6 @@
 package group
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 // spareLanes is how many lanes are kept even when empty, so that a steady set of keys allocates nothing.
 const spareLanes = 1024
@@ -55,9 +52,6 @@ func (l *lane) setKeys(p *setup, it *item) {
 // enqueue puts a message in its lane, unless the lane would only keep it waiting.
 func (s *session) enqueue(it *item, now time.Time) {
 	l := s.laneOf(it)
-	if l.limitKeys == nil {
-		l.setKeys(s.setup, it) // the lane has outlived a reload
-	}
 	if (l.brake.on() || s.whole.on()) && s.turnAway(it, now) {
 		s.retire(l)
 		return
@@ -111,15 +105,11 @@ func (s *session) retire(l *lane) {
 	}
 }
 
-// resetLanes clears the brakes of the lanes, which must be empty, for a move to p. Where keys keep their meaning,
-// a lane with calls under way stays, so that they still count against max_in_flight_per_key.
-func (s *session) resetLanes(p *setup) {
+// dropLanes forgets the lanes, which must be empty, and lifts every brake.
+func (s *session) dropLanes() {
 	s.lift(&s.whole)
-	sameKeys := slices.Equal(s.setup.keys, p.keys)
-	for id, l := range s.lanes {
+	for _, l := range s.lanes {
 		s.lift(&l.brake)
-		if l.limitKeys = nil; !sameKeys || l.calls == 0 {
-			delete(s.lanes, id)
-		}
 	}
+	clear(s.lanes)
 }

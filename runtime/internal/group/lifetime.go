@@ -40,7 +40,7 @@ func (s *session) run(end ending) error {
 
 	s.mu.Lock()
 	s.handBack(true)
-	s.resetLanes(s.setup)
+	s.dropLanes()
 	confirm, stragglers := s.phase != abandoned, s.pool.calls > 0
 	s.phase = over
 	s.pool.work.Broadcast()

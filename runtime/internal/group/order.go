@@ -11,9 +11,8 @@ import (
 
 // chain adds a message to its key's chain, and reports whether it must wait behind another.
 func (s *session) chain(it *item) bool {
-	key := s.setup.messageKey(it.msg)
-	last := s.tails[key]
-	s.tails[key] = it
+	last := s.tails[it.orderKey]
+	s.tails[it.orderKey] = it
 	if last == nil {
 		return false
 	}
@@ -34,7 +33,7 @@ func (s *session) unchain(it *item, now time.Time) {
 	it.behind = nil
 	switch {
 	case next == nil:
-		delete(s.tails, s.setup.messageKey(it.msg))
+		delete(s.tails, it.orderKey)
 	case next.stage == following:
 		s.start(next, now)
 	}
@@ -70,10 +69,10 @@ type HeldKey struct {
 // HeldKeys lists the keys on hold, in stream order. Only the active replica has any.
 func (g *Group) HeldKeys() []HeldKey {
 	var keys []HeldKey
-	g.eachOnHold(func(_ *session, it *item, key string) {
+	g.eachOnHold(func(_ *session, it *item) {
 		f := it.past.heldFor
 		k := HeldKey{
-			Key: key, Subject: it.msg.Subject, Sequence: it.sequence(),
+			Key: it.orderKey, Subject: it.msg.Subject, Sequence: it.sequence(),
 			Class: f.Class(), Error: f.Text, Attempts: it.past.Count, Since: it.since,
 		}
 		for next := it.behind; next != nil; next = next.behind {
@@ -98,8 +97,8 @@ func (g *Group) SkipKey(key string) bool {
 }
 
 func (g *Group) withHeldKey(key string, f func(*session, *item)) (found bool) {
-	g.eachOnHold(func(s *session, it *item, its string) {
-		if its == key {
+	g.eachOnHold(func(s *session, it *item) {
+		if it.orderKey == key {
 			found = true
 			f(s, it)
 		}
@@ -107,7 +106,7 @@ func (g *Group) withHeldKey(key string, f func(*session, *item)) (found bool) {
 	return found
 }
 
-func (g *Group) eachOnHold(f func(s *session, it *item, key string)) {
+func (g *Group) eachOnHold(f func(*session, *item)) {
 	s := g.current()
 	if s == nil {
 		return
@@ -119,7 +118,7 @@ func (g *Group) eachOnHold(f func(s *session, it *item, key string)) {
 	}
 	for _, it := range s.items() {
 		if it.stage == onHold {
-			f(s, it, s.setup.messageKey(it.msg))
+			f(s, it)
 		}
 	}
 }

@@ -25,11 +25,7 @@ func (s *session) end(c *call, now time.Time) {
 	average(&s.pace.callTime, now.Sub(c.began))
 	average(&l.callTime, now.Sub(c.began))
 	s.upkeep.lastCall = now
-	for _, b := range [...]*brake{&l.brake, &s.whole} {
-		if b.why == busy {
-			s.lift(b)
-		}
-	}
+	s.countOut(c)
 	s.retire(l)
 
 	switch {
@@ -57,6 +53,11 @@ func (c *call) report(r fleet.Result, now time.Time) (closed bool) {
 
 // endBadly handles a call in which not every message succeeded.
 func (s *session) endBadly(c *call, now time.Time) {
+	if c.setup != s.setup {
+		for _, it := range c.items {
+			s.setup.place(it)
+		}
+	}
 	// A call that was cut short by a shutdown says nothing of the message or the dependency.
 	void := c.skipped || s.calling.Err() != nil
 	if !void && c.whole && len(c.items) > 1 && c.blamesAMessage() {
@@ -70,7 +71,7 @@ func (s *session) endBadly(c *call, now time.Time) {
 		switch {
 		case it.stage != running:
 		case !c.skipped && c.failures[i] == nil:
-			result = fleet.Result{Kind: fleet.Success}
+			result = weightier(result, fleet.Result{Kind: fleet.Success})
 		case void:
 			s.stepBack(it)
 		default:
@@ -78,9 +79,7 @@ func (s *session) endBadly(c *call, now time.Time) {
 			if it.history().Throttles >= throttlesAllowed {
 				c.failures[i] = new(c.failures[i].Unthrottled())
 			}
-			if r := s.weigh(c, it, *c.failures[i]); result.Kind == fleet.Neutral {
-				result = r
-			}
+			result = weightier(result, s.weigh(c, it, *c.failures[i]))
 		}
 	}
 	closed := c.report(result, now)
@@ -105,6 +104,14 @@ func (s *session) endBadly(c *call, now time.Time) {
 	if closed {
 		s.pace.this.ran += len(c.items)
 	}
+}
+
+// weightier picks the result that speaks for a batch: a failure that trips at once, then a success, then a failure.
+func weightier(a, b fleet.Result) fleet.Result {
+	if !a.Immediate && (b.Immediate || b.Kind == fleet.Success || a.Kind == fleet.Neutral) {
+		return b
+	}
+	return a
 }
 
 // blamesAMessage reports whether the call's own error says that some message in it can never succeed.

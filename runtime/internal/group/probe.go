@@ -14,6 +14,13 @@ const (
 	probePatience = 100 * time.Millisecond
 )
 
+// A claimed probe waits up to permitPatience for its permit. Otherwise it goes to another group, and this one stays
+// away for up to stayAway.
+const (
+	permitPatience = time.Second
+	stayAway       = 5 * time.Second
+)
+
 // probe is a brake's progress toward probing its circuit.
 type probe struct {
 	seen     int // candidates, when the search was last extended
@@ -22,6 +29,7 @@ type probe struct {
 	claimed  bool
 	breaker  *fleet.Breaker
 	ticket   fleet.Ticket
+	unable   verdict // why the last claim was given up, and until when none is made
 }
 
 // drop ends the search, and gives a claimed place to another.
@@ -34,11 +42,39 @@ func (p *probe) drop() {
 	}
 }
 
+// releaseProbes gives up the claims that the verdict on b would keep from running, since they hold up every group on
+// their circuit.
+func (s *session) releaseProbes(b *brake, now time.Time) {
+	v := b.verdict
+	if (v.why == rateLimited && v.until.Sub(now) <= permitPatience) || (v.why == waiting && !s.doubt.active) {
+		return
+	}
+	if b.probe.claimed {
+		b.probe.drop()
+		if v.why == rateLimited {
+			v.until = now.Add(min(v.until.Sub(now), stayAway))
+			b.probe.unable = v
+		}
+	}
+	if b.lane != nil {
+		if s.ready.len == 0 {
+			s.whole.probe.drop()
+		}
+		return
+	}
+	for l := s.ready.front; l != nil && s.setup.keyedBreaker(); l = l.links.next {
+		l.brake.probe.drop()
+	}
+}
+
 // seekProbe chooses a message, and then claims the probe that is due on the circuit behind b.
 func (s *session) seekProbe(b *brake, key string, now time.Time) verdict {
 	p := &b.probe
 	if p.claiming {
 		return verdict{why: probing}
+	}
+	if now.Before(p.unable.until) {
+		return p.unable
 	}
 	best, seen := s.bestProbe(b)
 	if best.failures() > 0 && seen < probeChoice {

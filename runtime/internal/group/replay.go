@@ -24,7 +24,7 @@ const replayBudget = byteBudget / 2
 type replays struct {
 	ledger *fleet.Ledger // by the letter's sequence
 	bytes  *semaphore.Weighted
-	places *semaphore.Weighted // for letters that haven't had a call yet
+	places *semaphore.Weighted // for letters that wait for their first call, and not behind a key
 	used   atomic.Bool
 
 	// Guarded by the session's mutex.
@@ -75,13 +75,27 @@ func (s *session) offer(ctx context.Context, l *deadletter.Letter, seq uint64, d
 	}
 	r.held[seq] = it
 	r.unstarted++
-	it.route, it.stray = s.setup.Route(l.Subject, l.Header), !s.setup.Covers(l.Subject)
+	s.setup.place(it)
 	now := time.Now()
 	s.rouse()
 	s.accept(it, now)
+	if it.stage == following || (it.stage == queued && s.stuck(it.lane, now)) {
+		r.started(it.guest)
+	}
 	s.advance(now)
 	return nil
 }
+
+// parkReplays frees the places of the letters in a lane that is stuck, so that other keys' letters can come.
+func (s *session) parkReplays(l *lane, now time.Time) {
+	for it := l.queue.front; it != nil && s.replays.unstarted > 0 && s.stuck(l, now); it = it.links.next {
+		if it.guest != nil {
+			s.replays.started(it.guest)
+		}
+	}
+}
+
+func (s *session) stuck(l *lane, now time.Time) bool { return l.brake.on() && s.capacity(l, now) == 0 }
 
 func (r *replays) started(g *guest) {
 	if !g.started {

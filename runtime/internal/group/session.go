@@ -2,6 +2,7 @@ package group
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -54,6 +55,8 @@ type session struct {
 	braked int               // messages in braked lanes
 	claims int               // lanes that wait for a claim of permits
 
+	loads map[string]*keyLoad // by throttle key
+
 	tails   map[string]*item // the last message of each order_by key
 	unacked []*item          // in stream order, under cumulative acks
 
@@ -86,6 +89,7 @@ func newSession(g *Group, p *setup, d *broker.Durable) *session {
 		durable: d,
 		held:    map[uint64]*item{},
 		lanes:   map[string]*lane{},
+		loads:   map[string]*keyLoad{},
 		tails:   map[string]*item{},
 		doubt:   doubt{consumerSeq: d.Delivered.Consumer},
 	}
@@ -152,6 +156,9 @@ func (s *session) step(now time.Time) (next time.Duration, ended bool) {
 		if s.puller.Asked()+s.count[running]+s.count[recording] == 0 {
 			return 0, true
 		}
+		if s.pool.calls > 0 && now.Sub(s.upkeep.deadline) > s.g.deps.Grace() {
+			return 0, true // the group's next session must not wait for ever
+		}
 	} else {
 		s.brakeIfShut(now)
 		s.advance(now)
@@ -187,7 +194,10 @@ func (s *session) locked(f func(now time.Time)) {
 func (s *session) apply(p *setup) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !sameShape(s.setup.Group, p.Group) {
+	items := s.items()
+	// Whether the durable may be narrowed is for the next bind to say, so what falls outside goes back to it.
+	narrowed := slices.ContainsFunc(items, func(it *item) bool { return !it.stray && !p.Covers(it.msg.Subject) })
+	if narrowed || !sameShape(s.setup.Group, p.Group) {
 		s.phase = max(s.phase, draining)
 		signal(s.wakeups.signal)
 	}
@@ -197,14 +207,16 @@ func (s *session) apply(p *setup) {
 
 	// Keys and routes may differ now, so whatever is queued finds its lane again.
 	var waiting []*item
-	for _, it := range s.items() {
-		it.route = p.Route(it.msg.Subject, it.msg.Header)
+	for _, it := range items {
+		if it.stage != running {
+			p.place(it)
+		}
 		if it.stage == queued {
 			s.move(it, loading)
 			waiting = append(waiting, it)
 		}
 	}
-	s.resetLanes(p)
+	s.dropLanes()
 	s.setup = p
 	now := time.Now()
 	for _, it := range waiting {

@@ -38,10 +38,11 @@ func (s *session) finishInOrder(it *item) {
 		s.settler.AckThrough(reply)
 		return
 	}
-	// It may wait long behind a retry, and needs only its ack subject for that.
-	s.bytes[finished] -= it.size - overhead
-	s.bytes[gone] += it.size - overhead
-	it.size, it.msg.Data = overhead, nil
+	// It may wait long behind a retry, and needs no payload for that.
+	freed := len(it.msg.Data)
+	s.bytes[finished] -= freed
+	s.bytes[gone] += freed
+	it.size, it.msg.Data = it.size-freed, nil
 }
 
 // postpone has a message start again at due, here or by redelivery.

@@ -83,15 +83,17 @@ func (p *setup) laneID(m *nats.Msg) string {
 	return string(id)
 }
 
+// place finds a message's route.
+func (p *setup) place(it *item) {
+	it.route, it.stray = p.Route(it.msg.Subject, it.msg.Header), !p.Covers(it.msg.Subject)
+}
+
 // messageKey is the Key that a handler sees.
-func (p *setup) messageKey(m *nats.Msg) string {
-	switch {
-	case p.OrderBy.IsSet():
-		return p.OrderBy.Of(m.Subject, m.Header)
-	case len(p.keys) > 0:
-		return p.keys[0].Of(m.Subject, m.Header)
+func (p *setup) messageKey(it *item) string {
+	if p.OrderBy.IsSet() || len(p.keys) == 0 {
+		return it.orderKey
 	}
-	return ""
+	return p.keys[0].Of(it.msg.Subject, it.msg.Header)
 }
 
 // noKey stands for the key of messages that lack one.

@@ -14,7 +14,7 @@ const surplusAfter = 3 * time.Second
 type upkeep struct {
 	scanAt      time.Time
 	aliveAt     time.Time
-	lastStart   time.Time
+	deadline    time.Time // the latest of any call
 	lastCall    time.Time // ended
 	lastSuccess time.Time
 	resting     bool // the watcher is looking only rarely
@@ -61,7 +61,7 @@ func (s *session) scan(now time.Time) {
 	for _, it := range s.held {
 		switch {
 		case it.stage == queued && s.role == "" && now.Sub(it.since) > surplusAfter &&
-			s.count[queued]-s.braked > wanted && !it.lane.brake.on():
+			s.runnable() > wanted && !it.lane.brake.on():
 			s.giveBack(it)
 			s.g.counts.deferred.Add(1)
 		case now.Sub(it.extended) > s.durable.AckWait/3:

@@ -23,7 +23,8 @@ type pool struct {
 type call struct {
 	setup  *setup
 	lane   *lane
-	key    string // the circuit's
+	key    string   // the circuit's
+	load   *keyLoad // nil without key_by
 	ticket fleet.Ticket
 	alone  bool
 	began  time.Time
@@ -106,7 +107,8 @@ func (s *session) begin(l *lane, c *call, now time.Time) {
 	c.setup.handlers.retain()
 	s.pool.calls++
 	l.calls++
-	s.upkeep.lastStart = now
+	s.upkeep.deadline = latest(s.upkeep.deadline, now.Add(c.setup.Timeout))
+	s.countIn(c)
 	if c.ticket.Probe {
 		s.brakeFor(c.setup.Breaker.KeyBy, l).probe = probe{}
 	}
@@ -138,8 +140,8 @@ func (s *session) begin(l *lane, c *call, now time.Time) {
 func (s *session) invoke(c *call) time.Time {
 	p, deps := c.setup, &s.g.deps
 	if s.mark(c) {
-		// That was a wait, so the breaker is asked again.
-		if c.began = time.Now(); p.breaker != nil && !p.breaker.Current(c.ticket) {
+		// That was a wait, in which the lease may have gone or the circuit opened.
+		if c.began = time.Now(); s.calling.Err() != nil || (p.breaker != nil && !p.breaker.Current(c.ticket)) {
 			c.skipped = true
 			return c.began
 		}
@@ -184,7 +186,7 @@ func (s *session) messages(c *call) []*handlers.Message {
 		m.ID, m.Sequence = s.id(it, c.ids), it.sequence()
 		m.Subject, m.Header, m.Data = it.msg.Subject, it.msg.Header, it.msg.Data
 		m.Time, m.Attempt = time.Unix(0, it.published), c.inputs[i].attempt
-		m.Key, m.Ordered = c.setup.messageKey(it.msg), c.setup.OrderBy.IsSet()
+		m.Key, m.Ordered = c.setup.messageKey(it), c.setup.OrderBy.IsSet()
 		batch[i] = m
 	}
 	return batch
