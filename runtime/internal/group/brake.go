@@ -85,10 +85,7 @@ func (s *session) stop(l *lane, v verdict, now time.Time) {
 	if !v.whole {
 		b = &l.brake
 		s.ready.remove(l)
-		s.braked += l.queue.len
-		if v.awaitsClaim() {
-			s.claims++
-		}
+		s.countBraked(v, l.queue.len)
 	}
 	b.verdict = v
 	switch {
@@ -111,19 +108,25 @@ func (s *session) stop(l *lane, v verdict, now time.Time) {
 	}
 }
 
+// countBraked adds n messages to those in lanes that v has stopped.
+func (s *session) countBraked(v verdict, n int) {
+	s.braked += n
+	if v.awaitsClaim() {
+		s.claiming += n
+	}
+}
+
 func (s *session) lift(b *brake) {
 	if !b.on() {
 		return
 	}
-	if b.lane != nil && b.awaitsClaim() {
-		s.claims--
-	}
+	was := b.verdict
 	b.verdict = verdict{}
 	if b.timer != nil {
 		b.timer.Stop()
 	}
 	if l := b.lane; l != nil {
-		s.braked -= l.queue.len
+		s.countBraked(was, -l.queue.len)
 		if l.queue.len > 0 {
 			s.ready.pushBack(l)
 		}

@@ -76,7 +76,7 @@ func (s *session) capacity(l *lane, now time.Time) int {
 	case s.waitingBytes() > byteBudget/2:
 		return 1 // the other half is for keys that can run
 	case v.awaitsClaim():
-		return maxPrefetch // the claim may bring a whole burst
+		return maxClaiming / 8 // the claim may bring a whole burst
 	case v.pace > 0:
 		return max(2, s.setup.Batch.Size, int(min(v.pace*keepFor.Seconds(), byteBudget)))
 	}

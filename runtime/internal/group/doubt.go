@@ -1,6 +1,7 @@
 package group
 
 import (
+	"maps"
 	"time"
 
 	"github.com/weir/weir/runtime/internal/broker"
@@ -32,12 +33,18 @@ func (s *session) follow(d broker.Delivery, now time.Time) {
 	last := s.doubt.consumerSeq
 	s.doubt.consumerSeq = d.ConsumerSeq
 	if d.ConsumerSeq <= last {
-		s.done = seqSet{} // the durable may have been reset, so as to run them again
+		s.forgetDeliveries()
 	}
 	if d.ConsumerSeq <= last || (s.role != "" && d.ConsumerSeq != last+1) {
 		s.doubt.gap = true
 		s.question(now)
 	}
+}
+
+// forgetDeliveries is for when the durable may have been reset, so as to run its messages again.
+func (s *session) forgetDeliveries() {
+	s.done = seqSet{}
+	clear(s.spared)
 }
 
 // took notes a message that came during the doubt.
@@ -77,12 +84,15 @@ func (s *session) observe(d *broker.Durable, began time.Time) (next time.Duratio
 	s.pace.fit(d.RTT)
 	s.upkeep.observe(last, d)
 	if d.Delivered.Consumer < last.Delivered.Consumer {
-		s.done = seqSet{}
+		s.forgetDeliveries()
 	}
 	if s.doubt.active && began.After(s.doubt.raised) {
 		s.resolve(d, now)
 	}
 	s.done.forgetThrough(d.AckFloor.Stream)
+	if d.AckFloor.Stream != last.AckFloor.Stream {
+		maps.DeleteFunc(s.spared, func(seq, _ uint64) bool { return seq <= d.AckFloor.Stream })
+	}
 	s.advance(now)
 
 	switch {

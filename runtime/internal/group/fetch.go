@@ -9,8 +9,8 @@ const (
 	maxPrefetch = 8192
 	// maxRecording stops pulls while records and dead letters are written more slowly than they are made.
 	maxRecording = 2048
-	// maxClaims does the same for keys that wait for a claim of permits.
-	maxClaims = 1024
+	// maxClaiming does the same while messages wait for their keys' claims of permits.
+	maxClaiming = 8192
 )
 
 // fetch pulls as many messages as can run soon.
@@ -29,7 +29,7 @@ func (s *session) fetch(now time.Time) {
 	if 4*have > 3*want && !starved && s.whole.why != choosingProbe {
 		return
 	}
-	if s.waitingBytes() >= byteBudget || s.count[recording] >= maxRecording || s.claims >= maxClaims {
+	if s.waitingBytes() >= byteBudget || s.count[recording] >= maxRecording || s.claiming >= maxClaiming {
 		return
 	}
 	switch s.brakeIfShut(now) {

@@ -60,6 +60,11 @@ func (s *session) take(msg *nats.Msg, d broker.Delivery, now time.Time) {
 		msg: msg, seq: d.Sequence, published: d.Published, reply: msg.Reply, deliveries: d.Count,
 		size: sizeOf(msg), extended: now,
 	}
+	if it.blank = d.Count == 1; !it.blank {
+		// If this is the very next delivery of a message that was spared here, no other replica has had it.
+		it.blank = s.spared[it.seq]+1 == d.Count
+		delete(s.spared, it.seq)
+	}
 	s.held[it.seq] = it
 	if s.setup.place(it); it.stray {
 		// Either another revision has widened the filter, and will run it, or it is left over from a wider one.

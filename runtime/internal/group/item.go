@@ -42,6 +42,7 @@ type item struct {
 	route      int
 	batchLimit int // set while a batch is split in search of a bad message
 	stage      stage
+	blank      bool // known never to have run before this delivery
 	stray      bool // outside the group's subjects
 
 	extended time.Time // when its ack deadline last started
@@ -73,7 +74,7 @@ var spareItems = sync.Pool{New: func() any { return new(item) }}
 
 // recycle frees an item that was settled straight after its only call. Any other may still be known to an errand or a timer.
 func (it *item) recycle() {
-	if it.stage == gone && it.past == nil && it.deliveries == 1 && it.guest == nil {
+	if it.stage == gone && it.past == nil && it.blank && it.guest == nil {
 		*it = item{}
 		spareItems.Put(it)
 	}
@@ -88,7 +89,7 @@ func (it *item) history() *past {
 }
 
 // unread reports whether KV may know something of the item that this replica doesn't.
-func (it *item) unread() bool { return it.past == nil && it.deliveries > 1 }
+func (it *item) unread() bool { return it.past == nil && !it.blank }
 
 func (it *item) suspect() bool { return it.past != nil && it.past.suspect }
 

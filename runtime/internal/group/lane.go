@@ -64,7 +64,7 @@ func (s *session) enqueue(it *item, now time.Time) {
 		l.queue.pushBack(it)
 	}
 	if l.brake.on() {
-		s.braked++
+		s.countBraked(l.brake.verdict, 1)
 	} else if l.queue.len == 1 {
 		s.ready.pushBack(l)
 	}
@@ -85,7 +85,7 @@ func (s *session) dequeue(it *item) {
 	it.lane = nil
 	l.queue.remove(it)
 	if l.brake.on() {
-		s.braked--
+		s.countBraked(l.brake.verdict, -1)
 	} else if l.queue.len == 0 {
 		s.ready.remove(l)
 	}

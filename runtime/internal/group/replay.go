@@ -53,7 +53,7 @@ func (s *session) offer(ctx context.Context, l *deadletter.Letter, seq uint64, d
 	msg := &nats.Msg{Subject: l.Subject, Header: l.Header, Data: l.Data}
 	it := &item{msg: msg, seq: seq, published: l.Published.UnixNano(), deliveries: 1, size: sizeOf(msg)}
 	it.guest = &guest{letter: l, done: done, bytes: int64(min(it.size, replayBudget))}
-	if l.Resumed || slices.Contains(l.Classes, policy.Crash) {
+	if it.blank = !l.Resumed && !slices.Contains(l.Classes, policy.Crash); !it.blank {
 		it.deliveries = 2 // like a redelivery, it may have a record and may be what killed a process
 	}
 

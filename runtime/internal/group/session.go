@@ -44,16 +44,17 @@ type session struct {
 	phase   phase
 	dozing  bool
 
-	held  map[uint64]*item // by stream sequence; without replays
-	count [stages]int
-	bytes [stages]int
-	done  seqSet
+	held   map[uint64]*item // by stream sequence; without replays
+	count  [stages]int
+	bytes  [stages]int
+	done   seqSet
+	spared map[uint64]uint64 // the delivery count of messages that were handed back without ever having run
 
-	whole  brake // stops every lane
-	lanes  map[string]*lane
-	ready  list[lane, *lane] // those that have messages and aren't braked, in turn
-	braked int               // messages in braked lanes
-	claims int               // lanes that wait for a claim of permits
+	whole    brake // stops every lane
+	lanes    map[string]*lane
+	ready    list[lane, *lane] // those that have messages and aren't braked, in turn
+	braked   int               // messages in braked lanes
+	claiming int               // of those, the ones that wait for a claim of permits
 
 	loads map[string]*keyLoad // by throttle key
 
@@ -88,6 +89,7 @@ func newSession(g *Group, p *setup, d *broker.Durable) *session {
 		setup:   p,
 		durable: d,
 		held:    map[uint64]*item{},
+		spared:  map[uint64]uint64{},
 		lanes:   map[string]*lane{},
 		loads:   map[string]*keyLoad{},
 		tails:   map[string]*item{},

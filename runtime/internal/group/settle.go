@@ -5,6 +5,9 @@ import "time"
 // shortDelay is the longest retry delay that is waited out here, where it is more punctual and cheaper than at the broker.
 const shortDelay = 1500 * time.Millisecond
 
+// maxSpared bounds the memory of which deferred messages have no record to read. The others cost a read and a marker.
+const maxSpared = 1 << 17
+
 // finish settles a message for good: it was handled, discarded or stored as a dead letter.
 func (s *session) finish(it *item, now time.Time) {
 	if it.past != nil && it.past.stored {
@@ -102,7 +105,10 @@ func (s *session) release(it *item, settled bool) {
 		return
 	}
 	delete(s.held, it.seq)
-	if settled {
+	switch {
+	case settled:
 		s.done.add(it.seq)
+	case it.blank && it.past == nil && len(s.spared) < maxSpared:
+		s.spared[it.seq] = it.deliveries
 	}
 }
