@@ -6,7 +6,7 @@ const (
 	// byteBudget bounds what a group holds beside its running calls. Open pulls can bring as much again.
 	byteBudget = 32 << 20
 	// maxPrefetch bounds the messages fetched ahead of free workers, however fast those are.
-	maxPrefetch = 8192
+	maxPrefetch = 16384
 	// maxRecording stops pulls while records and dead letters are written more slowly than they are made.
 	maxRecording = 2048
 	// maxClaiming does the same while messages wait for their keys' claims of permits.
@@ -67,8 +67,8 @@ func (s *session) appetite(now time.Time) int {
 	p := s.setup
 	ran, deferred := s.pace.recent(now)
 	if s.pace.callTime > 0 {
-		// Slow calls that happen to end together don't make a fast handler.
-		ran = min(ran, int(int64(p.Concurrency*p.Batch.Size)*int64(s.pace.horizon)/int64(s.pace.callTime)))
+		// Room to grow, as far as the workers could follow. Slow calls that end together don't make a fast handler.
+		ran = min(3*ran, int(int64(p.Concurrency*p.Batch.Size)*int64(s.pace.horizon)/int64(s.pace.callTime)))
 	}
 	// Workers that would go on to a replayed letter count as free, or the stream would never get a turn.
 	n := max(s.room(), min(s.replays.unstarted, p.Concurrency*p.Batch.Size)) + min(ran+deferred, maxPrefetch)
