@@ -39,7 +39,7 @@ func (s *session) admit(c *call, now time.Time) bool {
 // and ticket. It stays empty when another lane has been put first.
 func (s *session) decide(l *lane, c *call, now time.Time) verdict {
 	p := s.setup
-	if s.role != "" && (s.doubt.active || !s.g.deps.Fleet.Leading(s.role, now)) {
+	if s.role != "" && (s.doubt.active || !s.leading(now)) {
 		return verdict{why: waiting, whole: true, until: now.Add(tickBusy)}
 	}
 	if v := p.held("", now, &s.whole); v.why != none {
@@ -74,6 +74,17 @@ func (s *session) decide(l *lane, c *call, now time.Time) verdict {
 		solo.leave(head)
 	}
 	return v
+}
+
+// leading reports whether the session's lease still holds. A yes stands for a millisecond.
+func (s *session) leading(now time.Time) bool {
+	if now.Sub(s.ledAt) > time.Millisecond {
+		if !s.g.deps.Fleet.Leading(s.role, now) {
+			return false
+		}
+		s.ledAt = now
+	}
+	return true
 }
 
 // brakeFor returns the brake that a policy with this key_by puts on l.

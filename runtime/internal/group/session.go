@@ -67,6 +67,7 @@ type session struct {
 	deferrals deferrals
 	upkeep    upkeep
 
+	ledAt       time.Time // when the lease was last seen to hold
 	limitedAt   time.Time // when a rate limit last refused
 	lastLimit   verdict   // and how
 	unreadSince time.Time // since when records can't be read

@@ -54,7 +54,7 @@ func (s *session) tend(now time.Time) {
 // scan extends the deadline of every message that has used a third of it, and hands back what was fetched for a
 // handler that has since slowed down.
 func (s *session) scan(now time.Time) {
-	if s.role != "" && !s.g.deps.Fleet.Leading(s.role, now) {
+	if s.role != "" && !s.leading(now) {
 		return
 	}
 	wanted := s.appetite(now) + s.setup.Concurrency*s.setup.Batch.Size
