@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir/weir/runtime/internal/await"
 	"github.com/weir/weir/runtime/internal/group"
 )
 
@@ -12,7 +13,7 @@ import (
 // starts during an outage makes no call. From then on it creates the streams that go missing.
 func (p *process) launch(ctx context.Context) error {
 	for connected, _ := p.broker.Connected(); !connected; connected, _ = p.broker.Connected() {
-		if !sleep(ctx, 20*time.Millisecond) {
+		if !await.Sleep(ctx, 20*time.Millisecond) {
 			return nil
 		}
 	}
@@ -25,7 +26,7 @@ func (p *process) launch(ctx context.Context) error {
 	p.groups.release()
 	for _, g := range p.groups.list() {
 		for !g.Looked() {
-			if !sleep(ctx, 2*time.Millisecond) {
+			if !await.Sleep(ctx, 2*time.Millisecond) {
 				return nil
 			}
 		}
@@ -60,15 +61,5 @@ func (p *process) ensureStorage(ctx context.Context) {
 	}
 	if _, err := p.broker.DeadLetterStream(timed, plan); err != nil && ctx.Err() == nil {
 		p.logs.Bounded.Error("dead letters can't be stored; messages that need one will stay pending", "error", err)
-	}
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

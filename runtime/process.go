@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir/weir/runtime/internal/admin"
 	"github.com/weir/weir/runtime/internal/admin/deck"
+	"github.com/weir/weir/runtime/internal/await"
 	"github.com/weir/weir/runtime/internal/broker"
 	"github.com/weir/weir/runtime/internal/config"
 	"github.com/weir/weir/runtime/internal/deadletter"
@@ -41,13 +42,13 @@ type process struct {
 
 	reloading   sync.Mutex
 	reloadError atomic.Pointer[string]
-	newStreams  chan struct{} // a reload may have listed more
+	newStreams  await.Signal // a reload may have listed more
 	presence    fleet.Presence
 }
 
 // open puts a process together. Nothing runs or is consumed yet.
 func open(ctx context.Context, file string, plan *config.Plan, o options) (_ *process, err error) {
-	p := &process{file: file, options: o, logs: telemetry.NewLogs(o.logOutput, plan.Log), newStreams: make(chan struct{}, 1)}
+	p := &process{file: file, options: o, logs: telemetry.NewLogs(o.logOutput, plan.Log), newStreams: await.NewSignal()}
 	p.plan.Store(plan)
 	p.reloadError.Store(new(""))
 	defer func() {

@@ -69,10 +69,7 @@ func (p *process) swap(ctx context.Context) ([]string, error) {
 	p.plan.Store(plan)
 	p.logs.Apply(plan.Log)
 	p.broker.Update(plan)
-	select {
-	case p.newStreams <- struct{}{}:
-	default:
-	}
+	p.newStreams.Raise()
 	return changed, nil
 }
 

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/weir/weir/runtime/internal/await"
 )
 
 // link is one of a Broker's two connections.
@@ -68,10 +70,8 @@ func (h *health) firstAttempt(ctx context.Context) error {
 		case why != connecting:
 			return errors.New(why)
 		}
-		select {
-		case <-ctx.Done():
+		if !await.Sleep(ctx, 10*time.Millisecond) {
 			return ctx.Err()
-		case <-time.After(10 * time.Millisecond):
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/runtime/internal/api"
+	"github.com/weir/weir/runtime/internal/await"
 )
 
 // operatorCommands returns the clients of a running replica.
@@ -54,11 +55,4 @@ func reasonFlag(cmd *cobra.Command, req *api.Request) {
 }
 
 // sleep reports whether all of d passed before the command was interrupted.
-func (r *remote) sleep(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-r.cmd.Context().Done():
-		return false
-	}
-}
+func (r *remote) sleep(d time.Duration) bool { return await.Sleep(r.cmd.Context(), d) }

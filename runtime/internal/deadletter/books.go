@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir/weir/runtime/internal/await"
 )
 
 const (
@@ -36,7 +38,7 @@ func (f *feeder) keepBooks(ctx context.Context) {
 		}
 		if err = errors.Join(err, f.report(ctx, routine)); err != nil && ctx.Err() == nil {
 			f.warnings.Do(func() { f.log.Warn("a replay is held up", "group", f.group, "error", err) })
-			sleep(ctx, retryPause)
+			await.Sleep(ctx, retryPause)
 			continue
 		}
 		if deleted == deleteBatch {
@@ -44,7 +46,7 @@ func (f *feeder) keepBooks(ctx context.Context) {
 		}
 		select {
 		case <-f.wakeBooks:
-			sleep(ctx, gatherTime)
+			await.Sleep(ctx, gatherTime)
 		case <-p.changed:
 		case <-time.After(reportEvery):
 		case <-ctx.Done():
@@ -94,7 +96,7 @@ func (f *feeder) follow(ctx context.Context, jobs []Job) (idle bool) {
 			r := &run{job: job}
 			r.ctx, r.cancel = context.WithCancel(ctx)
 			f.runs = append(f.runs, r)
-			wake(f.wakeOffers)
+			f.wakeOffers.Raise()
 		}
 	}
 	return len(f.runs) == 0
@@ -139,7 +141,7 @@ func (f *feeder) deleteSettled(ctx context.Context) (int, error) {
 		}
 	}
 	f.settled, f.deleted = f.settled[len(batch):], append(f.deleted, batch...)
-	wake(f.wakeOffers)
+	f.wakeOffers.Raise()
 	return len(batch), nil
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/weir/weir/runtime/internal/await"
 )
 
 const (
@@ -36,7 +38,7 @@ func (s *Store) Feed(ctx context.Context, group string, offer Offer) {
 			defer context.AfterFunc(ctx, stop)()
 			f := &feeder{
 				Store: s, group: group, offer: offer, flights: map[string]*flight{},
-				wakeOffers: make(chan struct{}, 1), wakeBooks: make(chan struct{}, 1),
+				wakeOffers: await.NewSignal(), wakeBooks: await.NewSignal(),
 			}
 			f.run(feeding)
 		})
@@ -51,7 +53,7 @@ type feeder struct {
 	*Store
 	group                 string
 	offer                 Offer
-	wakeOffers, wakeBooks chan struct{}
+	wakeOffers, wakeBooks await.Signal
 
 	mu            sync.Mutex // also guards the marked fields of runs, and flights
 	runs          []*run
@@ -113,11 +115,4 @@ func (f *feeder) run(ctx context.Context) {
 
 func (f *feeder) warn(msg string, r *run, err error) {
 	f.warnings.Do(func() { f.log.Warn(msg, "group", f.group, "replay", r.job.ID, "error", err) })
-}
-
-func wake(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -73,7 +73,7 @@ func (f *feeder) turn(r *run) (err error) {
 		f.mu.Lock()
 		r.exhausted = true
 		f.mu.Unlock()
-		wake(f.wakeBooks)
+		f.wakeBooks.Raise()
 	}
 	return unlessStop(err)
 }
@@ -180,7 +180,7 @@ func (f *feeder) launch(r *run, fl *flight, l *Letter) bool {
 func (f *feeder) land(fl *flight, settled bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	defer wake(f.wakeBooks)
+	defer f.wakeBooks.Raise()
 	f.unsettled--
 	if settled {
 		f.settled = append(f.settled, fl)

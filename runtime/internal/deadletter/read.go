@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir/weir/runtime/internal/await"
 )
 
 // errStop, from a callback, ends a read early. The read returns it.
@@ -86,7 +88,7 @@ func (s *Store) scan(ctx context.Context, subject string, from, to uint64, d dep
 		if stalls++; stalls == patience {
 			return fmt.Errorf("read dead letters: the server holds sequence %d but does not deliver it", from)
 		}
-		sleep(ctx, time.Duration(stalls)*50*time.Millisecond)
+		await.Sleep(ctx, time.Duration(stalls)*50*time.Millisecond)
 	}
 	return nil
 }
@@ -248,14 +250,4 @@ func unlessStop(err error) error {
 		return nil
 	}
 	return err
-}
-
-// sleep reports whether all of d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

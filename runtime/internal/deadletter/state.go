@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/weir/weir/runtime/internal/await"
 	"github.com/weir/weir/runtime/internal/fleet"
 )
 
@@ -78,7 +79,7 @@ func updateRoll[T any](ctx context.Context, s *Store, key string, change func([]
 			return err
 		}
 		_, err = s.fleet.Store().Swap(ctx, key, value, revision)
-		if !errors.Is(err, fleet.ErrConflict) || !sleep(ctx, rand.N(10*time.Millisecond)) {
+		if !errors.Is(err, fleet.ErrConflict) || !await.Sleep(ctx, rand.N(10*time.Millisecond)) {
 			return err
 		}
 	}

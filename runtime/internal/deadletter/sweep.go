@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir/weir/runtime/internal/await"
 )
 
 const (
@@ -17,7 +19,7 @@ const (
 )
 
 func (s *Store) sweepAlways(ctx context.Context) {
-	for pause := firstSweep; sleep(ctx, pause); pause = sweepEvery {
+	for pause := firstSweep; await.Sleep(ctx, pause); pause = sweepEvery {
 		if err := s.sweep(ctx, orphanAge); err != nil && ctx.Err() == nil {
 			s.log.Warn("could not sweep away parts that belong to no dead letter", "error", err)
 		}

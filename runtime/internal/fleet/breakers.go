@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/resilience"
+	"github.com/weir/weir/runtime/internal/await"
 	"github.com/weir/weir/runtime/internal/config"
 )
 
@@ -23,7 +24,7 @@ type breakers struct {
 	onTransition func(breaker, key string, to resilience.State)
 	newsMu       sync.Mutex // taken under a Breaker's lock
 	news         []news
-	hasNews      signal
+	hasNews      await.Signal
 }
 
 type news struct {
@@ -34,7 +35,7 @@ type news struct {
 func newBreakers(f *Fleet, onTransition func(breaker, key string, to resilience.State)) *breakers {
 	return &breakers{
 		f: f, source: crc32.ChecksumIEEE([]byte(f.replica)), byName: map[string]*Breaker{},
-		onTransition: onTransition, hasNews: newSignal(),
+		onTransition: onTransition, hasNews: await.NewSignal(),
 	}
 }
 
@@ -109,7 +110,7 @@ func (bs *breakers) sweep(s *sweeper) {
 
 // tend looks after probes until ctx ends, and then gives up those still running.
 func (bs *breakers) tend(ctx context.Context) {
-	for sleep(ctx, lapseInterval) {
+	for await.Sleep(ctx, lapseInterval) {
 		now := time.Now()
 		for _, b := range bs.all() {
 			b.tend(now)
@@ -124,7 +125,7 @@ func (bs *breakers) transitioned(breaker, key string, to resilience.State) {
 	bs.newsMu.Lock()
 	defer bs.newsMu.Unlock()
 	bs.news = append(bs.news, news{breaker, key, to})
-	bs.hasNews.raise()
+	bs.hasNews.Raise()
 }
 
 // announce logs transitions, and passes them to the callback, until ctx ends.

@@ -55,7 +55,7 @@ func (r *roster) seeRole(stored roleRecord, rev uint64) {
 	if s := r.seats[stored.Role]; s != nil && s.term != nil && rev > s.term.rev && !stored.Lease.Same(s.term.session.lease) {
 		s.term.cancel(ErrLeaseLost)
 	}
-	r.reelect.raise()
+	r.reelect.Raise()
 }
 
 func (r *roster) reread() {

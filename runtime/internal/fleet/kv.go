@@ -11,6 +11,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir/weir/runtime/internal/await"
 )
 
 const (
@@ -32,7 +34,7 @@ type kvStore struct {
 	bindTime time.Time
 
 	trouble  atomic.Pointer[error]
-	troubled signal
+	troubled await.Signal
 	refused  atomic.Int64 // size of the last value that could not be written
 
 	mu      sync.Mutex
@@ -42,7 +44,7 @@ type kvStore struct {
 func newKVStore(o Options) *kvStore {
 	return &kvStore{
 		conn: o.Conn, domain: o.Domain, open: o.Bucket, log: o.Log, canary: "canary." + Token(o.Replica),
-		binding: make(chan struct{}, 1), troubled: newSignal(), outdate: make(chan struct{}),
+		binding: make(chan struct{}, 1), troubled: await.NewSignal(), outdate: make(chan struct{}),
 	}
 }
 

@@ -60,7 +60,7 @@ func (s *kvStore) fail(cause error) error {
 	err := s.explain(cause)
 	if s.trouble.Swap(&err) == nil {
 		s.log.Warn("shared state is out of reach: breakers act alone, and fleet-wide limits wait", "error", err)
-		s.troubled.raise()
+		s.troubled.Raise()
 	}
 	return err
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir/weir/runtime/internal/await"
 )
 
 const (
@@ -89,7 +91,7 @@ func pauseAfter(ctx context.Context, err error) bool {
 	if errors.Is(err, errOutdated) || errors.Is(err, errStalled) {
 		return ctx.Err() == nil
 	}
-	return sleep(ctx, retryInterval)
+	return await.Sleep(ctx, retryInterval)
 }
 
 // follow passes on the current values and tombstones, calls synced, and then passes on changes. It returns when ctx

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/weir/weir/runtime/internal/await"
 )
 
 // ErrLeaseLost is the cause with which a leader's context ends when it can no longer be sure of its role.
@@ -62,7 +64,7 @@ func (f *Fleet) Lead(ctx context.Context, role string, lead func(ctx context.Con
 		case <-ctx.Done():
 		case t := <-s.offer:
 			if !r.serve(ctx, s, t, lead) {
-				sleep(ctx, retryInterval) // lead gave up unasked, and may do so again
+				await.Sleep(ctx, retryInterval) // lead gave up unasked, and may do so again
 			}
 		}
 	}
@@ -92,8 +94,8 @@ func (r *roster) change(do func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	do()
-	r.announce.raise()
-	r.reelect.raise()
+	r.announce.Raise()
+	r.reelect.Raise()
 }
 
 func (r *roster) ask(role string) (s *seat) {

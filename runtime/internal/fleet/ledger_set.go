@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/weir/weir/runtime/internal/await"
 )
 
 const (
@@ -17,7 +19,7 @@ const (
 // ledgers are a fleet's Ledgers, and the removals that they have asked for.
 type ledgers struct {
 	fleet   *Fleet
-	pending signal
+	pending await.Signal
 
 	mu      sync.Mutex
 	byGroup map[string]*Ledger
@@ -31,7 +33,7 @@ type ledgerEntry struct {
 }
 
 func newLedgers(f *Fleet) *ledgers {
-	return &ledgers{fleet: f, pending: newSignal(), byGroup: map[string]*Ledger{}, forgets: map[ledgerEntry]chan struct{}{}}
+	return &ledgers{fleet: f, pending: await.NewSignal(), byGroup: map[string]*Ledger{}, forgets: map[ledgerEntry]chan struct{}{}}
 }
 
 func (ls *ledgers) get(group, source string) *Ledger {
@@ -50,7 +52,7 @@ func (ls *ledgers) forget(l *Ledger, seq uint64) {
 	defer ls.mu.Unlock()
 	if _, asked := ls.forgets[ledgerEntry{l, seq}]; !asked && len(ls.forgets) < maxForgets {
 		ls.forgets[ledgerEntry{l, seq}] = nil
-		ls.pending.raise()
+		ls.pending.Raise()
 	}
 }
 
@@ -88,8 +90,8 @@ func (ls *ledgers) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-ls.pending:
-			if err := ls.removeAll(ctx); err != nil && sleep(ctx, retryInterval) {
-				ls.pending.raise()
+			if err := ls.removeAll(ctx); err != nil && await.Sleep(ctx, retryInterval) {
+				ls.pending.Raise()
 			}
 		}
 	}

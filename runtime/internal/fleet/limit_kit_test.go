@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/resilience"
+	"github.com/weir/weir/runtime/internal/await"
 	"github.com/weir/weir/runtime/internal/config"
 )
 
@@ -157,7 +158,7 @@ func (r *limitReplica) Swap(ctx context.Context, key string, value []byte, rev u
 
 // permitTaker takes permits as a group does, with timers that are a little late.
 type permitTaker struct {
-	woken   signal
+	woken   await.Signal
 	limits  []*Limiter
 	key     string
 	waiting int
@@ -166,10 +167,10 @@ type permitTaker struct {
 }
 
 func newPermitTaker(limits ...*Limiter) *permitTaker {
-	return &permitTaker{woken: newSignal(), limits: limits, waiting: 1}
+	return &permitTaker{woken: await.NewSignal(), limits: limits, waiting: 1}
 }
 
-func (p *permitTaker) Wake() { p.woken.raise() }
+func (p *permitTaker) Wake() { p.woken.Raise() }
 
 // one waits for a permit of every limit, and returns when it was granted.
 func (p *permitTaker) one(ctx context.Context) (at time.Time, ok bool) {
@@ -224,7 +225,7 @@ func (r *limitReplica) consume(ctx context.Context, pause time.Duration, waiting
 			w.mu.Lock()
 			w.spends = append(w.spends, resilience.Spend{N: 1, At: at.UnixNano()})
 			w.mu.Unlock()
-			sleep(ctx, pause)
+			await.Sleep(ctx, pause)
 		}
 	})
 	return p

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir/weir/runtime/internal/await"
 	"github.com/weir/weir/runtime/internal/config"
 )
 
@@ -74,7 +75,7 @@ func (ls *limiters) get(name string) *Limiter {
 
 // run tidies up until ctx ends, and then hands back every unspent permit.
 func (ls *limiters) run(ctx context.Context) {
-	for sleep(ctx, (orphanInterval/2+rand.N(orphanInterval))*time.Duration(ls.fleet.Replicas())) {
+	for await.Sleep(ctx, (orphanInterval/2+rand.N(orphanInterval))*time.Duration(ls.fleet.Replicas())) {
 		ls.purgeOrphans(ctx, ls.store(config.Fleet))
 		ls.purgeOrphans(ctx, ls.store(config.Process))
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/weir/weir/runtime/internal/await"
 	"github.com/weir/weir/runtime/internal/config"
 )
 
@@ -20,7 +21,7 @@ type memoryStore struct {
 type memoryWatch struct {
 	pattern string
 	changes []Entry
-	changed signal
+	changed await.Signal
 }
 
 func newMemoryStore() *memoryStore {
@@ -78,7 +79,7 @@ func (m *memoryStore) List(_ context.Context, pattern string) ([]Entry, error) {
 }
 
 func (m *memoryStore) Watch(ctx context.Context, pattern string, each func(Entry), synced func()) error {
-	w := &memoryWatch{pattern: pattern, changed: newSignal()}
+	w := &memoryWatch{pattern: pattern, changed: await.NewSignal()}
 	m.mu.Lock()
 	m.watches[w] = struct{}{}
 	entries := m.matching(pattern)
@@ -117,7 +118,7 @@ func (m *memoryStore) write(e Entry) uint64 {
 	for w := range m.watches {
 		if config.SubjectCovers(w.pattern, e.Key) {
 			w.changes = append(w.changes, e)
-			w.changed.raise()
+			w.changed.Raise()
 		}
 	}
 	return e.Revision

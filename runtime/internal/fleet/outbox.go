@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/weir/weir/runtime/internal/await"
 )
 
 // pace is how soon a change must be stored. Changes to one record that come meanwhile go in the same write.
@@ -37,7 +39,7 @@ type posted struct {
 // outbox stores changes in the background, and keeps trying.
 type outbox struct {
 	f     *Fleet
-	kick  signal
+	kick  await.Signal
 	round sync.Mutex // held through a round, so that drain waits for the one under way
 
 	mu      sync.Mutex
@@ -46,7 +48,7 @@ type outbox struct {
 }
 
 func newOutbox(f *Fleet) *outbox {
-	return &outbox{f: f, kick: newSignal(), pending: map[parcel]pace{}}
+	return &outbox{f: f, kick: await.NewSignal(), pending: map[parcel]pace{}}
 }
 
 // post has p sent. It never blocks.
@@ -58,7 +60,7 @@ func (o *outbox) post(p parcel, at pace) {
 	}
 	o.pending[p] = at
 	o.lanes[at] = append(o.lanes[at], posted{p, time.Now().Add(paceDelay[at])})
-	o.kick.raise()
+	o.kick.Raise()
 }
 
 func (o *outbox) run(ctx context.Context) {
@@ -69,7 +71,7 @@ func (o *outbox) run(ctx context.Context) {
 			dueBy, nextRound = now, now.Add(roundInterval)
 		}
 		if sent, ok := o.sendRound(ctx, dueBy); !ok && o.f.Trouble() != nil {
-			sleep(ctx, retryInterval)
+			await.Sleep(ctx, retryInterval)
 		} else if sent == 0 {
 			o.wait(ctx, nextRound)
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/resilience"
+	"github.com/weir/weir/runtime/internal/await"
 )
 
 // The timing of every lease, be it a replica's or a probe's.
@@ -62,8 +63,8 @@ func (s *session) live(now time.Time) bool {
 type roster struct {
 	f        *Fleet
 	replicas atomic.Int64
-	announce signal // the heartbeat has news
-	reelect  signal // a role may have to change hands
+	announce await.Signal // the heartbeat has news
+	reelect  await.Signal // a role may have to change hands
 
 	rev    uint64 // of this replica's record; owned by the heartbeat
 	missed bool   // a heartbeat failed before any was stored; likewise
@@ -79,7 +80,7 @@ type roster struct {
 
 func newRoster(f *Fleet) *roster {
 	return &roster{
-		f: f, announce: newSignal(), reelect: newSignal(), self: Presence{Replica: f.replica},
+		f: f, announce: await.NewSignal(), reelect: await.NewSignal(), self: Presence{Replica: f.replica},
 		members: map[string]member{}, roles: map[string]role{}, seats: map[string]*seat{},
 	}
 }
@@ -90,7 +91,7 @@ func (f *Fleet) Announce(p Presence) {
 	f.roster.mu.Lock()
 	defer f.roster.mu.Unlock()
 	f.roster.self = p
-	f.roster.announce.raise()
+	f.roster.announce.Raise()
 }
 
 // Members returns the live replicas, this one always among them, sorted by name.
@@ -152,7 +153,7 @@ func (r *roster) heartbeat(ctx context.Context) {
 			if ctx.Err() == nil && r.f.Trouble() == nil && !errors.Is(err, ErrConflict) {
 				r.f.warn("cannot renew this replica's lease", "error", err)
 			}
-			sleep(ctx, retryInterval)
+			await.Sleep(ctx, retryInterval)
 			continue
 		}
 		select {
@@ -200,7 +201,7 @@ func (r *roster) beat(ctx context.Context) error {
 	case s.safe.IsZero():
 		s.timer = time.AfterFunc(time.Until(safe), func() { s.cancel(ErrLeaseLost) })
 		context.AfterFunc(s.ctx, func() { s.timer.Stop() })
-		r.reelect.raise()
+		r.reelect.Raise()
 	case s.live(time.Now()):
 		s.timer.Reset(time.Until(safe))
 	default:
@@ -247,7 +248,7 @@ func (r *roster) seeMember(stored memberRecord, rev uint64) {
 	r.members[name] = member{stored, rev}
 	if now := time.Now(); !old.Lease.Live(now) || !old.Lease.Same(stored.Lease) || !slices.Equal(old.Wants, stored.Wants) {
 		r.count(now)
-		r.reelect.raise()
+		r.reelect.Raise()
 	}
 }
 

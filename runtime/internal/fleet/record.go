@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
+
+	"github.com/weir/weir/runtime/internal/await"
 )
 
 // ErrNewerVersion means that a newer Weir wrote a record. This one neither reads nor overwrites it.
@@ -89,18 +91,8 @@ func update[T any](ctx context.Context, s Store, key string, change func(record 
 		if !errors.Is(err, ErrConflict) || swaps == maxSwaps {
 			return record, rev, err
 		}
-		if !sleep(ctx, rand.N(time.Duration(swaps)*time.Millisecond)) {
+		if !await.Sleep(ctx, rand.N(time.Duration(swaps)*time.Millisecond)) {
 			return record, 0, ctx.Err()
 		}
-	}
-}
-
-// sleep waits for d, and reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/weir/weir/runtime/internal/await"
 )
 
 const (
@@ -45,7 +47,7 @@ func (s *sweeper) forget(spent time.Time, store Store, key func() string, rev ui
 }
 
 func (f *Fleet) sweep(ctx context.Context) {
-	for sleep(ctx, sweepInterval) {
+	for await.Sleep(ctx, sweepInterval) {
 		f.sweepAt(ctx, time.Now())
 	}
 }

@@ -25,15 +25,3 @@ func (ws *waiters) wakeAll() {
 	}
 	clear(ws.set)
 }
-
-// signal wakes one goroutine, once for any number of raises.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}

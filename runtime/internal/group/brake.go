@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/resilience"
+	"github.com/weir/weir/runtime/internal/await"
 	"github.com/weir/weir/runtime/internal/fleet"
 )
 
@@ -51,7 +52,7 @@ func (b *brake) on() bool { return b.why != none }
 
 // wakeups collects the brakes to lift. It has its own mutex, because the fleet wakes them under its locks and ours.
 type wakeups struct {
-	signal chan struct{}
+	signal await.Signal
 	mu     sync.Mutex
 	brakes []*brake
 }
@@ -65,7 +66,7 @@ func (b *brake) Wake() {
 		w.brakes = append(w.brakes, b)
 	}
 	w.mu.Unlock()
-	signal(w.signal)
+	w.signal.Raise()
 }
 
 func (w *wakeups) take() []*brake {

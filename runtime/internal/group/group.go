@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/weir/weir/runtime/internal/await"
 	"github.com/weir/weir/runtime/internal/broker"
 	"github.com/weir/weir/runtime/internal/config"
 	"github.com/weir/weir/runtime/internal/deadletter"
@@ -40,8 +41,8 @@ type Group struct {
 	deps    Deps
 	name    string
 	counts  counters
-	recheck chan struct{} // asks the watcher to look at the durable now
-	update  atomic.Bool   // the durable has yet to be brought in line with the config
+	recheck await.Signal // asks the watcher to look at the durable now
+	update  atomic.Bool  // the durable has yet to be brought in line with the config
 
 	mu      sync.Mutex // taken before a session's
 	setup   *setup
@@ -57,7 +58,7 @@ type Group struct {
 // New returns a group that will run cfg with h. It takes over h, and closes it after its last message.
 // The fleet must already be configured with cfg's policies.
 func New(deps Deps, cfg *config.Group, h *Handlers) *Group {
-	g := &Group{deps: deps, name: cfg.Name, recheck: make(chan struct{}, 1), setup: newSetup(deps.Fleet, cfg, h)}
+	g := &Group{deps: deps, name: cfg.Name, recheck: await.NewSignal(), setup: newSetup(deps.Fleet, cfg, h)}
 	g.update.Store(true)
 	return g
 }
@@ -167,11 +168,4 @@ func (g *Group) current() *session {
 	return g.session
 }
 
-func (g *Group) askRecheck() { signal(g.recheck) }
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
+func (g *Group) askRecheck() { g.recheck.Raise() }

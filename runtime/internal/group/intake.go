@@ -82,7 +82,7 @@ func (s *session) take(msg *nats.Msg, d broker.Delivery, now time.Time) {
 func (s *session) rouse() {
 	if s.dozing {
 		s.dozing = false
-		signal(s.wakeups.signal)
+		s.wakeups.signal.Raise()
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir/weir/runtime/internal/await"
 	"github.com/weir/weir/runtime/internal/broker"
 	"github.com/weir/weir/runtime/internal/fleet"
 )
@@ -100,7 +101,7 @@ func newSession(g *Group, p *setup, d *broker.Durable) *session {
 	s.calling, s.cancel = context.WithCancel(context.Background())
 	s.errands.init()
 	s.replays.init(g, p)
-	s.wakeups.signal = make(chan struct{}, 1)
+	s.wakeups.signal = await.NewSignal()
 	s.whole.wakeups = &s.wakeups
 	s.pool.work.L = &s.mu
 	s.pace.fit(d.RTT)
@@ -177,7 +178,7 @@ func (s *session) step(now time.Time) (next time.Duration, ended bool) {
 // advance follows every event: it starts what can start, and pulls what can follow.
 func (s *session) advance(now time.Time) {
 	if s.phase != serving {
-		signal(s.wakeups.signal)
+		s.wakeups.signal.Raise()
 		return
 	}
 	s.dispatch()
@@ -202,7 +203,7 @@ func (s *session) apply(p *setup) {
 	narrowed := slices.ContainsFunc(items, func(it *item) bool { return !it.stray && !p.Covers(it.msg.Subject) })
 	if narrowed || !sameShape(s.setup.Group, p.Group) {
 		s.phase = max(s.phase, draining)
-		signal(s.wakeups.signal)
+		s.wakeups.signal.Raise()
 	}
 	if s.phase != serving {
 		return
@@ -225,5 +226,5 @@ func (s *session) apply(p *setup) {
 	for _, it := range waiting {
 		s.start(it, now)
 	}
-	signal(s.wakeups.signal)
+	s.wakeups.signal.Raise()
 }

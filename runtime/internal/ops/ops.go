@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/runtime/internal/api"
+	"github.com/weir/weir/runtime/internal/await"
 	"github.com/weir/weir/runtime/internal/deadletter"
 	"github.com/weir/weir/runtime/internal/fleet"
 	"github.com/weir/weir/runtime/internal/group"
@@ -137,9 +138,7 @@ func (o *Ops) acted(what, target string, by Actor) {
 // settle gives the other replicas a moment to learn of an action, so that their answers don't contradict it.
 func settle(ctx context.Context, agreed func() bool) {
 	for pause := time.Millisecond; pause < time.Second && !agreed(); pause *= 2 {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !await.Sleep(ctx, pause) {
 			return
 		}
 	}

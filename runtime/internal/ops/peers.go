@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nuid"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weir/weir/runtime/internal/await"
 	"github.com/weir/weir/runtime/internal/fleet"
 )
 
@@ -59,7 +60,7 @@ type peers struct {
 type call struct {
 	parts   map[string][]byte // by replica
 	whole   map[string][]byte // not yet taken
-	arrived chan struct{}
+	arrived await.Signal
 }
 
 type wait struct {
@@ -143,10 +144,7 @@ func (p *peers) receive(m *nats.Msg) {
 	if m.Header.Get(headerMore) == "" {
 		c.whole[from] = c.parts[from]
 		delete(c.parts, from)
-		select {
-		case c.arrived <- struct{}{}:
-		default:
-		}
+		c.arrived.Raise()
 	}
 }
 
@@ -165,7 +163,7 @@ func (p *peers) ask(ctx context.Context, topic string, args []byte, w wait, take
 		return doubt
 	}
 
-	id, c := nuid.Next(), &call{parts: map[string][]byte{}, whole: map[string][]byte{}, arrived: make(chan struct{}, 1)}
+	id, c := nuid.Next(), &call{parts: map[string][]byte{}, whole: map[string][]byte{}, arrived: await.NewSignal()}
 	awaited := p.begin(id, c, owing, w.forSilent)
 	defer p.end(id)
 	question := p.message(p.prefix+".ask", id, args)
