@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/runtime/internal/config"
+	"github.com/weir/weir/runtime/internal/jserr"
 )
 
 // govern lays the settings that Weir governs over a durable's, and leaves the rest as they are.
@@ -131,7 +132,7 @@ func (b *Broker) writeDurable(ctx context.Context, g *config.Group, old *jetstre
 		if err == nil {
 			return consumer.CachedInfo(), nil
 		}
-		limit, ok := ackPendingLimit(refusal(err))
+		limit, ok := ackPendingLimit(jserr.Refusal(err))
 		switch {
 		case !ok || limit >= c.MaxAckPending:
 			return nil, writeError(verb, g, err)
@@ -146,7 +147,7 @@ func (b *Broker) writeDurable(ctx context.Context, g *config.Group, old *jetstre
 // ackPendingLimit reads "consumer max ack pending exceeds system limit of 500".
 func ackPendingLimit(refused jetstream.APIError) (limit int, ok bool) {
 	limit, err := strconv.Atoi(refused.Description[strings.LastIndexByte(refused.Description, ' ')+1:])
-	return limit, refused.ErrorCode == codeMaxAckPending && err == nil && limit > 0
+	return limit, refused.ErrorCode == jserr.MaxAckPending && err == nil && limit > 0
 }
 
 func overLimit(g *config.Group, limit int) *Conflict {
@@ -155,10 +156,10 @@ func overLimit(g *config.Group, limit int) *Conflict {
 }
 
 func writeError(verb string, g *config.Group, err error) error {
-	switch refused := refusal(err); {
+	switch refused := jserr.Refusal(err); {
 	case refused.ErrorCode == jetstream.JSErrCodeStreamNotFound:
 		return noStream(g.Stream)
-	case refused.ErrorCode == codeWorkQueueUnfiltered, refused.ErrorCode == codeWorkQueueOverlap:
+	case refused.ErrorCode == jserr.WorkQueueUnfiltered, refused.ErrorCode == jserr.WorkQueueOverlap:
 		return &Conflict{"subjects", fmt.Sprintf("stream %s is a workqueue, and another consumer already takes some of these subjects", g.Stream),
 			"give each of its consumers subjects of its own"}
 	case refused.ErrorCode == jetstream.JSErrCodeMaximumConsumersLimit:

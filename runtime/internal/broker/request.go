@@ -10,6 +10,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/weir/weir/runtime/internal/jserr"
 )
 
 const (
@@ -19,20 +21,6 @@ const (
 	// does not hold up the groups of other streams.
 	slotLease      = time.Second
 	requestTimeout = 5 * time.Second
-)
-
-// JetStream error codes that the client library has no names for.
-const (
-	codeNoPeers             jetstream.ErrorCode = 10005
-	codeUnavailable         jetstream.ErrorCode = 10008
-	codeInsufficientStorage jetstream.ErrorCode = 10047
-	codeInvalidStream       jetstream.ErrorCode = 10052
-	codeSubjectsOverlap     jetstream.ErrorCode = 10065
-	codeNotClustered        jetstream.ErrorCode = 10074
-	codeWorkQueueUnfiltered jetstream.ErrorCode = 10099
-	codeWorkQueueOverlap    jetstream.ErrorCode = 10100
-	codeMaxBytesRequired    jetstream.ErrorCode = 10113
-	codeMaxAckPending       jetstream.ErrorCode = 10121
 )
 
 // ErrNoStream means that a group's stream does not exist, or not yet.
@@ -98,24 +86,16 @@ func Insist(ctx context.Context, try func(context.Context) error) error {
 
 // Leaderless reports whether err is how JetStream behaves during an election, or without a quorum.
 func Leaderless(err error) bool {
-	return errors.Is(err, context.DeadlineExceeded) || refusal(err).ErrorCode == codeUnavailable
-}
-
-// refusal returns the server's own answer within err, or a zero one.
-func refusal(err error) jetstream.APIError {
-	if refused, ok := errors.AsType[*jetstream.APIError](err); ok && refused != nil {
-		return *refused
-	}
-	return jetstream.APIError{}
+	return errors.Is(err, context.DeadlineExceeded) || jserr.Refusal(err).ErrorCode == jserr.Unavailable
 }
 
 // lasting reports whether the server would refuse the same request again.
 func lasting(refused jetstream.APIError) bool {
 	const badRequest = 400
 	switch refused.ErrorCode {
-	case codeInvalidStream, codeNotClustered:
+	case jserr.InvalidStream, jserr.NotClustered:
 		return true
-	case codeNoPeers, jetstream.JSErrCodeStreamNameInUse, jetstream.JSErrCodeConsumerExists, jetstream.JSErrCodeConsumerDoesNotExist:
+	case jserr.NoPeers, jetstream.JSErrCodeStreamNameInUse, jetstream.JSErrCodeConsumerExists, jetstream.JSErrCodeConsumerDoesNotExist:
 		return false
 	}
 	return refused.Code == badRequest

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/runtime/internal/config"
+	"github.com/weir/weir/runtime/internal/jserr"
 )
 
 // duplicateWindow is how long a dead letter that is written twice, as after a crash before the ack, is stored once.
@@ -137,12 +138,12 @@ func (b *Broker) createStore(ctx context.Context, plan *config.Plan, s store) (s
 		if stream, err = b.createStream(ctx, c); err == nil {
 			return stream, nil
 		}
-		switch refused := refusal(err); {
-		case refused.ErrorCode == codeMaxBytesRequired && c.MaxBytes == 0:
+		switch refused := jserr.Refusal(err); {
+		case refused.ErrorCode == jserr.MaxBytesRequired && c.MaxBytes == 0:
 			if c.MaxBytes, err = b.fittingSize(ctx, s, c.Replicas); err != nil {
 				return nil, err
 			}
-		case refused.ErrorCode == codeInsufficientStorage && s.want.MaxBytes == 0 && c.MaxBytes > smallest:
+		case refused.ErrorCode == jserr.InsufficientStorage && s.want.MaxBytes == 0 && c.MaxBytes > smallest:
 			c.MaxBytes /= 4
 		case strings.Contains(refused.Description, "duplicates window") && c.Duplicates > 0:
 			c.Duplicates = 0

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/runtime/internal/config"
+	"github.com/weir/weir/runtime/internal/jserr"
 )
 
 // EnsureStreams creates those of the plan's streams that are missing, and never alters one.
@@ -78,12 +79,12 @@ func (b *Broker) createStream(ctx context.Context, c jetstream.StreamConfig) (je
 
 // creationError words a failure to create the stream that key configures.
 func creationError(key, name string, err error) error {
-	switch refused := refusal(err); {
-	case refused.ErrorCode == codeMaxBytesRequired:
+	switch refused := jserr.Refusal(err); {
+	case refused.ErrorCode == jserr.MaxBytesRequired:
 		return sizeRequired(key, name)
-	case refused.ErrorCode == codeInsufficientStorage:
+	case refused.ErrorCode == jserr.InsufficientStorage:
 		return &Conflict{key + ".max_bytes", "the account or server has no room for stream " + name, "set a smaller size, or free some storage"}
-	case refused.ErrorCode == codeSubjectsOverlap:
+	case refused.ErrorCode == jserr.SubjectsOverlap:
 		return &Conflict{key, fmt.Sprintf("another stream already stores the subjects of stream %s", name), "narrow the subjects of one of them"}
 	case lasting(refused):
 		return &Conflict{key, fmt.Sprintf("the server refuses to create stream %s: %s", name, refused.Description),

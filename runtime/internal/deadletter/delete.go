@@ -2,12 +2,12 @@ package deadletter
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync/atomic"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/weir/weir/runtime/internal/jserr"
 )
 
 // deleteWorkers bounds a process's deletions in flight, over all groups: they share the server's queue of API requests.
@@ -66,9 +66,8 @@ func (s *Store) deleteOne(ctx context.Context, seq uint64) error {
 }
 
 func isGone(err error) bool {
-	const sequenceNotFound, deleteFailed = 10043, 10057
-	api, ok := errors.AsType[*jetstream.APIError](err)
-	return ok && (api.ErrorCode == sequenceNotFound || api.ErrorCode == deleteFailed && api.Description == "no message found")
+	refused := jserr.Refusal(err)
+	return refused.ErrorCode == jserr.SequenceNotFound || refused.ErrorCode == jserr.DeleteFailed && refused.Description == "no message found"
 }
 
 // purgeThrough deletes the messages under a subject filter up to and including a sequence, in one request.

@@ -7,11 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir/weir/runtime/internal/jserr"
 )
 
 const (
@@ -130,35 +131,14 @@ func (s *Store) publish(ctx context.Context, stream string, msg *nats.Msg) (*jet
 	case err == nil:
 		s.unbind()
 		return nil, fmt.Errorf("stream %q answered in place of %s: keep %s.> out of other streams", ack.Stream, stream, s.layout)
-	case isFull(err):
+	case jserr.Full(err):
 		return nil, fmt.Errorf("%w in stream %s: purge or replay some, or raise its max_bytes or the server's limits (%w)", ErrFull, stream, err)
 	}
 	s.unbind()
-	// The server reports a denied publish to the connection, and leaves the request to time out.
-	if last := s.conn.LastError(); errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), string(s.layout)+".") {
+	if jserr.Denial(s.conn, string(s.layout)+".") != nil {
 		return nil, fmt.Errorf("publish to stream %s was denied: allow this NATS user to publish to %s.> (%w)", stream, s.layout, err)
 	}
 	return nil, fmt.Errorf("publish to stream %s: %w", stream, err)
-}
-
-func isFull(err error) bool {
-	const (
-		accountResourcesExceeded = 10002
-		insufficientResources    = 10023
-		storageResourcesExceeded = 10047
-		storeFailed              = 10077
-	)
-	api, ok := errors.AsType[*jetstream.APIError](err)
-	if !ok {
-		return false
-	}
-	switch api.ErrorCode {
-	case accountResourcesExceeded, insufficientResources, storageResourcesExceeded:
-		return true
-	case storeFailed:
-		return strings.Contains(api.Description, "maximum") // bytes, messages, or messages per subject
-	}
-	return false
 }
 
 // dropParts removes the parts of a letter that was not stored. What it cannot remove is left to the sweep.

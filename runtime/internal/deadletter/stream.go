@@ -2,11 +2,12 @@ package deadletter
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir/weir/runtime/internal/jserr"
 )
 
 // census is the server's count of the messages under a subject filter, and the stream's state at that moment.
@@ -35,7 +36,7 @@ func (s *Store) census(ctx context.Context, subject string) (*census, error) {
 // on. It returns nil if there is none.
 func (s *Store) message(ctx context.Context, seq uint64, filter string) (*jetstream.RawStreamMsg, error) {
 	answer, err := s.request(ctx, "MSG.GET", apiRequest{Seq: seq, NextBySubject: filter})
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok && api.ErrorCode == jetstream.JSErrCodeMessageNotFound {
+	if jserr.Refusal(err).ErrorCode == jetstream.JSErrCodeMessageNotFound {
 		return nil, nil
 	}
 	if err != nil {

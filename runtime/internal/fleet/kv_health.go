@@ -4,34 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir/weir/runtime/internal/jserr"
 )
 
 var errDisconnected = errors.New("not connected to NATS")
 
-// The server's error codes that nats.go has no names for.
-const (
-	codeAccountFull   jetstream.ErrorCode = 10002
-	codeServerFull    jetstream.ErrorCode = 10023
-	codeValueTooLarge jetstream.ErrorCode = 10054
-	codeStoreFailed   jetstream.ErrorCode = 10077
-)
-
-func errorCode(err error) jetstream.ErrorCode {
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return api.ErrorCode
-	}
-	return 0
-}
-
 // blamesRequest reports whether err is about one key or value, and the bucket may be well.
 func blamesRequest(err error) bool {
 	return errors.Is(err, ErrNotFound) || errors.Is(err, ErrConflict) || errors.Is(err, jetstream.ErrKeyRevisionMismatch) ||
-		errors.Is(err, jetstream.ErrInvalidKey) || errors.Is(err, nats.ErrMaxPayload) || errorCode(err) == codeValueTooLarge
+		errors.Is(err, jetstream.ErrInvalidKey) || errors.Is(err, nats.ErrMaxPayload) || jserr.Refusal(err).ErrorCode == jserr.MessageTooLarge
 }
 
 func (s *kvStore) noteRefusal(err error, key string, value []byte) error {
@@ -43,13 +29,12 @@ func (s *kvStore) noteRefusal(err error, key string, value []byte) error {
 
 // explain words a failure of the bucket for whoever must mend it.
 func (s *kvStore) explain(err error) error {
-	switch code := errorCode(err); {
-	case code == codeAccountFull, code == codeServerFull, code == codeStoreFailed && strings.Contains(err.Error(), "maximum"):
+	switch {
+	case jserr.Full(err):
 		return fmt.Errorf("the state bucket is full; raise its max_bytes or the account's storage limit: %w", err)
 	case errors.Is(err, context.DeadlineExceeded):
-		// The server answers a denied request with silence, and tells only the connection.
-		if last := s.conn.LastError(); errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), "KV") {
-			return fmt.Errorf("the state bucket is denied; grant what `weir permissions` prints: %w", last)
+		if denial := jserr.Denial(s.conn, "KV"); denial != nil {
+			return fmt.Errorf("the state bucket is denied; grant what `weir permissions` prints: %w", denial)
 		}
 	}
 	return fmt.Errorf("the state bucket is unavailable: %w", err)
