@@ -3,8 +3,8 @@ LDFLAGS := -X github.com/weir/weir/runtime.stamped=$(VERSION)
 MODULES := . bench docs/deploy docs/examples/postgres
 SERVERS ?= 2.10.27 2.11.17 2.12.15 2.14.10 2.15.3
 
-# The tests mostly wait for timers, so more run at once than there are cores.
-TEST := go test -parallel 8
+# The tests mostly wait for timers, so more run at once than there are cores. Vetting is left to lint.
+TEST := go test -parallel 10 -vet=off
 
 .PHONY: build demo test lint test-deck test-postgres test-deploy test-servers chaos soak bench dist
 

@@ -83,20 +83,26 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // Calls returns the calls so far that pass every filter, in the order in which they began.
-func (s *Service) Calls(filters ...func(Call) bool) []Call {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var calls []Call
-	for _, c := range s.calls {
-		if !slices.ContainsFunc(filters, func(passes func(Call) bool) bool { return !passes(c) }) {
-			calls = append(calls, c)
-		}
-	}
+func (s *Service) Calls(filters ...func(Call) bool) (calls []Call) {
+	s.each(filters, func(c *Call) { calls = append(calls, *c) })
 	return calls
 }
 
 // Count is the number of Calls.
-func (s *Service) Count(filters ...func(Call) bool) int { return len(s.Calls(filters...)) }
+func (s *Service) Count(filters ...func(Call) bool) (n int) {
+	s.each(filters, func(*Call) { n++ })
+	return n
+}
+
+func (s *Service) each(filters []func(Call) bool, visit func(*Call)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i := range s.calls {
+		if !slices.ContainsFunc(filters, func(passes func(Call) bool) bool { return !passes(s.calls[i]) }) {
+			visit(&s.calls[i])
+		}
+	}
+}
 
 // Handled counts the successful calls for each body.
 func (s *Service) Handled() map[string]int {

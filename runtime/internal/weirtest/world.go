@@ -139,11 +139,11 @@ func (w *World) AwaitDrained(group string) {
 // Eventually waits until check passes.
 func (w *World) Eventually(check func(t *assert.CollectT)) {
 	w.T.Helper()
-	require.EventuallyWithT(w.T, check, Patience, 20*time.Millisecond)
+	require.EventuallyWithT(w.T, check, Patience, 50*time.Millisecond)
 }
 
 // Await waits until what has come true.
 func (w *World) Await(what string, happened func() bool) {
 	w.T.Helper()
-	require.Eventually(w.T, happened, Patience, 5*time.Millisecond, "waiting until %s", what)
+	require.Eventually(w.T, happened, Patience, 20*time.Millisecond, "waiting until %s", what)
 }
