@@ -1,8 +1,6 @@
 package fleet
 
 import (
-	"context"
-	"errors"
 	"strings"
 	"sync"
 	"time"
@@ -91,44 +89,6 @@ func (b *Breaker) Current(t Ticket) bool {
 	return c == nil || c.Circuit.Admits(t.epoch)
 }
 
-// ClaimProbe takes a place for a probe, if one is free in the whole fleet, or without KV as far as this replica
-// knows. message names the probe in the status. The place is held until the ticket is reported, which it must be.
-// It blocks for a request or two.
-func (b *Breaker) ClaimProbe(ctx context.Context, key, message string) (Ticket, bool) {
-	if !b.Check(key, time.Now(), nil).ProbeFree {
-		return Ticket{}, false
-	}
-	t, claimed := Ticket{Probe: true, key: strings.Clone(shortKey(key))}, false
-	claim := func(r *circuitRecord, s resilience.BreakerSettings) error {
-		now := time.Now().Round(0)
-		lease := resilience.Lease{Holder: b.f.replica, Since: now, Until: now.Add(leaseTerm)}
-		if t.id, claimed = r.Circuit.Claim(s, lease, clip(message, maxKeyLength)); !claimed {
-			return errUnchanged
-		}
-		r.noteState(now)
-		return nil
-	}
-	err := b.commit(ctx, t.key, claim)
-	if err != nil && (ctx.Err() != nil || errors.Is(err, ErrConflict)) {
-		return Ticket{}, false
-	}
-
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if err != nil {
-		c := b.circuit(t.key)
-		if claim(&c.circuitRecord, c.settings) == nil {
-			b.moved(c, time.Now())
-			b.post(c, atOnce)
-		}
-	}
-	if !claimed {
-		return Ticket{}, false
-	}
-	b.probing[t] = struct{}{}
-	return t, true
-}
-
 // circuit returns a key's circuit, making it if need be.
 func (b *Breaker) circuit(key string) *circuit {
 	c := b.circuits[key]
@@ -139,16 +99,6 @@ func (b *Breaker) circuit(key string) *circuit {
 		b.circuits[key] = c
 	}
 	return c
-}
-
-func (b *Breaker) settings(key string) resilience.BreakerSettings {
-	if b.config == nil {
-		return resilience.BreakerSettings{}
-	}
-	if s, ok := b.config.Overrides[key]; ok {
-		return s
-	}
-	return b.config.Settings
 }
 
 // moved tells everyone concerned that a circuit may have changed.

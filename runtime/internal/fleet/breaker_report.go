@@ -137,22 +137,3 @@ func (b *Breaker) judge(c *circuit, now time.Time) {
 	}
 	c.Circuit.Judge(c.settings, share, now)
 }
-
-func (b *Breaker) endProbe(t Ticket, r Result, now time.Time) {
-	delete(b.probing, t)
-	c := b.circuits[t.key]
-	if c == nil {
-		return
-	}
-	if c.Circuit.Awaits(b.f.replica, t.id) {
-		switch r.Kind {
-		case Success:
-			c.LastSuccess = latest(c.LastSuccess, now)
-		case Failure:
-			c.noteFailure(r, now)
-		}
-	}
-	c.Circuit.Finish(c.settings, b.f.replica, t.id, r.Kind, now)
-	b.moved(c, now)
-	b.post(c, atOnce)
-}

@@ -53,13 +53,13 @@ func (b *Breaker) call(key string, kind Kind, times int) {
 func awaitState(t *testing.T, key string, want resilience.State, nodes ...*node) {
 	t.Helper()
 	for _, n := range nodes {
-		await(t, fmt.Sprintf("%s sees %s", n.Replica(), want), func() bool { return n.pay().gate(key).State == want })
+		waitFor(t, fmt.Sprintf("%s sees %s", n.Replica(), want), func() bool { return n.pay().gate(key).State == want })
 	}
 }
 
 func awaitProbe(t *testing.T, n *node, key string) (ticket Ticket) {
 	t.Helper()
-	await(t, "a probe is claimed", func() (ok bool) {
+	waitFor(t, "a probe is claimed", func() (ok bool) {
 		ticket, ok = n.pay().ClaimProbe(t.Context(), key, "m2")
 		return ok
 	})
@@ -113,7 +113,7 @@ func TestOneProbeRunsInTheWholeFleet(t *testing.T) {
 		var report func()
 		var wg sync.WaitGroup
 		for _, n := range nodes {
-			await(t, "a probe is due", func() bool { return n.pay().gate("").ProbeFree })
+			waitFor(t, "a probe is due", func() bool { return n.pay().gate("").ProbeFree })
 		}
 		for _, n := range slices.Repeat(nodes, 3) {
 			wg.Go(func() {
@@ -141,15 +141,15 @@ func TestASlowProbeKeepsItsPlaceAndADeadOneLosesIt(t *testing.T) {
 	awaitState(t, "", resilience.HalfOpen, b)
 	require.Equal(t, "a", b.pay().Describe("").Probes.Running[0].Replica)
 	claimed := time.Now()
-	await(t, "the lease is renewed", func() bool { return !b.pay().Check("", claimed.Add(leaseTerm), nil).ProbeFree })
+	waitFor(t, "the lease is renewed", func() bool { return !b.pay().Check("", claimed.Add(leaseTerm), nil).ProbeFree })
 
 	a.kill()
-	await(t, "b is woken to a free place", func() bool {
+	waitFor(t, "b is woken to a free place", func() bool {
 		var w bell
 		if b.pay().Check("", time.Now(), &w).ProbeFree {
 			return true
 		}
-		await(t, "b is woken", w.rung)
+		waitFor(t, "b is woken", w.rung)
 		return false
 	})
 	b.pay().Report(awaitProbe(t, b, ""), Result{Kind: Success}, time.Now())
@@ -206,14 +206,14 @@ func TestALostBucketIsRefilled(t *testing.T) {
 			t.Parallel()
 			r := newRig(t)
 			a := r.join("a", withBreaker())
-			await(t, "a has a lease", a.roster.first)
+			waitFor(t, "a has a lease", a.roster.first)
 			require.NoError(t, a.HoldOpen(t.Context(), "pay", Action{Who: "ann"}))
 			require.NoError(t, a.Controls("g").Pause(t.Context(), Action{}))
 			require.NoError(t, harm(t, r))
 
 			b := r.join("b", withBreaker())
 			awaitState(t, "", resilience.Open, b)
-			await(t, "b is paused", func() bool { return holdOf(b, "").Paused })
+			waitFor(t, "b is paused", func() bool { return holdOf(b, "").Paused })
 			assert.Equal(t, "ann", b.pay().Describe("").History[0].Who)
 			require.NoError(t, b.ForceClose(t.Context(), "pay", Action{}))
 			awaitState(t, "", resilience.Closed, a)
@@ -249,9 +249,9 @@ func TestAReloadKeepsCircuits(t *testing.T) {
 	withBreaker(keyedCircuits, briefPause)(a.Fleet)
 	require.Same(t, before, a.pay())
 	assert.True(t, w.rung())
-	await(t, "the shorter pause is over", func() bool { return a.pay().gate("open").ProbeFree })
+	waitFor(t, "the shorter pause is over", func() bool { return a.pay().gate("open").ProbeFree })
 	awaitState(t, "open", resilience.Open, b)
-	await(t, "the window is shared", func() bool { return b.pay().Describe("failing").FailureCount == 2 })
+	waitFor(t, "the window is shared", func() bool { return b.pay().Describe("failing").FailureCount == 2 })
 
 	withBreaker(keyedCircuits, processCircuit)(b.Fleet)
 	assert.Equal(t, resilience.Open, b.pay().gate("open").State)
@@ -275,13 +275,13 @@ func TestOperatorsActOnEveryReplica(t *testing.T) {
 			var w bell
 			require.Zero(t, b.pay().Check("", time.Now(), &w).NextProbe)
 			require.NoError(t, a.ProbeNow(t.Context(), "pay", by))
-			await(t, "b is woken", w.rung)
+			waitFor(t, "b is woken", w.rung)
 			probe := awaitProbe(t, b, "")
 			require.NoError(t, a.ForceClose(t.Context(), "pay", by))
 			awaitState(t, "", resilience.Closed, a, b)
 			b.pay().Report(probe, Result{Kind: Failure}, time.Now())
 			require.Equal(t, resilience.Closed, b.pay().gate("").State, "the probe came too late")
-			await(t, "b has told of each transition", func() bool {
+			waitFor(t, "b has told of each transition", func() bool {
 				b.mu.Lock()
 				defer b.mu.Unlock()
 				return slices.Equal(b.transitions, []resilience.State{resilience.Open, resilience.HalfOpen, resilience.Closed})
@@ -331,7 +331,7 @@ func TestSuccessesAreKnownToOtherReplicasAfterAFailure(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	a, b := r.join("a", withBreaker(keyedCircuits)), r.join("b", withBreaker(keyedCircuits))
-	await(t, "they have met", func() bool { return a.Replicas() == 2 && b.Replicas() == 2 })
+	waitFor(t, "they have met", func() bool { return a.Replicas() == 2 && b.Replicas() == 2 })
 	start := time.Now()
 	b.pay().call("healthy", Success, 100)
 	require.True(t, b.pay().SucceededSince("healthy", start))
@@ -341,7 +341,7 @@ func TestSuccessesAreKnownToOtherReplicasAfterAFailure(t *testing.T) {
 		a.pay().call("k", kind, 1)
 		failed := time.Now()
 		require.False(t, a.pay().SucceededSince("k", failed))
-		await(t, "a hears of a success", func() bool {
+		waitFor(t, "a hears of a success", func() bool {
 			b.pay().call("k", Success, 1)
 			return a.pay().SucceededSince("k", failed)
 		})
@@ -361,7 +361,7 @@ func TestFailureRateKeepsACircuitClosedCheaply(t *testing.T) {
 	}
 	require.Equal(t, resilience.Closed, a.pay().gate("").State)
 	b := r.join("b", setup)
-	await(t, "b has every failure", func() bool { return b.pay().Describe("").FailureCount == 4000 })
+	waitFor(t, "b has every failure", func() bool { return b.pay().Describe("").FailureCount == 4000 })
 	assert.Less(t, float64(r.stream().CachedInfo().State.LastSeq), 12+5*time.Since(start).Seconds(), "writes")
 
 	b.pay().call("", Failure, 2)
@@ -374,13 +374,13 @@ func TestQuietKeysAreForgottenAndOpenOnesAreNot(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	a, b := r.join("a", withBreaker(keyedCircuits)), r.join("b", withBreaker(keyedCircuits))
-	await(t, "a is the janitor", a.roster.first)
+	waitFor(t, "a is the janitor", a.roster.first)
 	a.pay().call("open", Failure, 3)
 	for i := range 100 {
 		a.pay().call(fmt.Sprint(i), Failure, 1)
 	}
-	await(t, "every key is stored", func() bool { return len(b.Circuits()) == 101 })
-	await(t, "only the open circuit is left", func() bool {
+	waitFor(t, "every key is stored", func() bool { return len(b.Circuits()) == 101 })
+	waitFor(t, "only the open circuit is left", func() bool {
 		b.sweepAt(t.Context(), time.Now().Add(2*time.Hour))
 		a.sweepAt(t.Context(), time.Now().Add(2*time.Hour))
 		info, err := r.stream().Info(t.Context(), jetstream.WithSubjectFilter("$KV.state."+circuitPrefix+">"))

@@ -30,7 +30,7 @@ func TestAPauseReachesEveryReplicaAndOutlivesThem(t *testing.T) {
 	assert.False(t, held)
 
 	require.NoError(t, c.Controls("g").Resume(t.Context(), Action{Who: "bob"}))
-	await(t, "b is woken", w.rung)
+	waitFor(t, "b is woken", w.rung)
 	assert.Zero(t, holdOf(b, ""))
 	history := b.Controls("g").History()
 	require.Len(t, history, 2)
@@ -50,23 +50,23 @@ func TestThrottles(t *testing.T) {
 	a.Controls("g").Throttle("k", until, "429")
 	require.True(t, holdOf(a, "k").Until.Equal(until), "here at once")
 	b.Controls("g").Throttle("k", until.Add(-time.Minute), "shorter")
-	await(t, "b has the longer one", func() bool { return holdOf(b, "k").Reason == "429" })
+	waitFor(t, "b has the longer one", func() bool { return holdOf(b, "k").Reason == "429" })
 	require.Zero(t, holdOf(b, "other"))
 	_, held := b.Controls("g").Check("k", until, nil)
 	require.False(t, held)
 
 	b.Controls("g").Throttle("", time.Now().Add(48*time.Hour), "503")
-	await(t, "the group is held on a", func() bool { return holdOf(a, "other").Reason == "503" })
+	waitFor(t, "the group is held on a", func() bool { return holdOf(a, "other").Reason == "503" })
 	assert.WithinDuration(t, time.Now().Add(time.Hour), holdOf(a, "k").Until, time.Minute)
 
 	require.NoError(t, a.Controls("g").Resume(t.Context(), Action{}))
-	await(t, "b is free", func() bool { return holdOf(b, "k") == Hold{} })
+	waitFor(t, "b is free", func() bool { return holdOf(b, "k") == Hold{} })
 	require.Zero(t, holdOf(r.join("c"), "k"))
 
 	b.Controls("g").Throttle("k", until.Add(-time.Minute), "again")
-	await(t, "a is held again", func() bool { return holdOf(a, "k").Reason == "again" })
+	waitFor(t, "a is held again", func() bool { return holdOf(a, "k").Reason == "again" })
 
-	await(t, "a is the janitor", a.roster.first)
+	waitFor(t, "a is the janitor", a.roster.first)
 	a.sweepAt(t.Context(), until)
 	left, err := a.Store().List(t.Context(), throttlePrefix+">")
 	require.NoError(t, err)

@@ -17,6 +17,9 @@ import (
 // maxKeys bounds the circuits of one breaker, and the throttles of one group.
 const maxKeys = 100_000
 
+// lastWrites bounds the writes that follow the end of the fleet's context.
+const lastWrites = 3 * time.Second
+
 // Options are what a Fleet is made from.
 type Options struct {
 	Replica string // unique to this start of this process

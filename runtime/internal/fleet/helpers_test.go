@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-func await(t testing.TB, what string, cond func() bool) {
+func waitFor(t testing.TB, what string, cond func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); !cond(); time.Sleep(2 * time.Millisecond) {
 		require.True(t, time.Now().Before(deadline), "waiting until %s", what)
@@ -81,7 +81,7 @@ type node struct {
 func (r *rig) join(name string, setup ...func(*Fleet)) *node {
 	r.t.Helper()
 	n := r.start(name, nil, setup...)
-	await(r.t, name+" is synced", n.synced)
+	waitFor(r.t, name+" is synced", n.synced)
 	return n
 }
 
@@ -140,10 +140,10 @@ func (n *node) kill() { n.conn.Close() }
 
 func (n *node) cut(t testing.TB) {
 	n.link.Cut()
-	await(t, "the cut is noticed", func() bool { return n.Trouble() != nil })
+	waitFor(t, "the cut is noticed", func() bool { return n.Trouble() != nil })
 }
 
 func (n *node) heal(t testing.TB) {
 	n.link.Heal()
-	await(t, "the trouble is over", func() bool { return n.Trouble() == nil })
+	waitFor(t, "the trouble is over", func() bool { return n.Trouble() == nil })
 }

@@ -82,6 +82,6 @@ func TestACalmCircuitMissesNothing(t *testing.T) {
 
 	there.Report(ticket, Result{Kind: Failure}, time.Now())
 	assert.Equal(t, resilience.Open, there.Check("", time.Now(), nil).State)
-	await(t, "the circuit opens here too", func() bool { return here.Check("", time.Now(), nil).State == resilience.Open })
+	waitFor(t, "the circuit opens here too", func() bool { return here.Check("", time.Now(), nil).State == resilience.Open })
 	assert.False(t, here.Report(ticket, Result{Kind: Success}, time.Now()))
 }

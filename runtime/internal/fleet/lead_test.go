@@ -55,10 +55,10 @@ func (c *court) seek(n *node, roles ...string) (withdraw func()) {
 	return withdraw
 }
 
-// await waits until each node holds the given number of roles, and returns how many terms there have been.
+// waitFor waits until each node holds the given number of roles, and returns how many terms there have been.
 func (c *court) await(want map[*node]int) (terms int) {
 	c.t.Helper()
-	await(c.t, "the roles are where they belong", func() bool {
+	waitFor(c.t, "the roles are where they belong", func() bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		held := map[*node]int{}
@@ -79,7 +79,7 @@ func TestARoleIsHandedOverWithoutWaitingForTheLease(t *testing.T) {
 	a, b := r.join("a"), r.join("b")
 	withdraw := c.seek(a, "role")
 	c.await(map[*node]int{a: 1})
-	await(t, "b knows the leader", func() bool { return b.Leader("role") == "a" })
+	waitFor(t, "b knows the leader", func() bool { return b.Leader("role") == "a" })
 	second := c.seek(b, "role")
 	c.seek(b, "role") // as during a reload
 	require.True(t, a.Leading("role", time.Now()))
@@ -108,7 +108,7 @@ func TestALeaderThatIsCutOffLosesItsRoleBeforeAnotherGetsIt(t *testing.T) {
 	a.link.Freeze()
 	c.await(map[*node]int{b: 1})
 	assert.ErrorIs(t, context.Cause(first), ErrLeaseLost)
-	await(t, "b is alone", func() bool { return b.Replicas() == 1 })
+	waitFor(t, "b is alone", func() bool { return b.Replicas() == 1 })
 
 	a.heal(t)
 	withdraw()
@@ -120,7 +120,7 @@ func TestALostBucketMakesNoSecondLeader(t *testing.T) {
 	r, c := newRig(t), newCourt(t)
 	a, b := r.join("a"), r.join("b")
 	withdraw := c.seek(a, "role")
-	await(t, "b knows the leader", func() bool { return b.Leader("role") == "a" })
+	waitFor(t, "b knows the leader", func() bool { return b.Leader("role") == "a" })
 	c.seek(b, "role")
 	a.link.Freeze() // so that b is the first to notice
 	require.NoError(t, r.js.DeleteKeyValue(t.Context(), rigBucket))
@@ -195,12 +195,12 @@ func TestMembersComeAndGo(t *testing.T) {
 	r := newRig(t)
 	a, b := r.join("a"), r.join("b")
 	b.Announce(Presence{Revision: "r2", ReloadError: "bad file"})
-	await(t, "a sees b's revision", func() bool {
+	waitFor(t, "a sees b's revision", func() bool {
 		m := a.Members()
 		return len(m) == 2 && m[1].Replica == "b" && m[1].Revision == "r2" && a.Replicas() == 2
 	})
 	b.stop()
-	await(t, "b has left", func() bool { return a.Replicas() == 1 && len(a.Members()) == 1 && a.roster.first() })
+	waitFor(t, "b has left", func() bool { return a.Replicas() == 1 && len(a.Members()) == 1 && a.roster.first() })
 
 	a.roster.mu.Lock()
 	left := a.roster.members["b"].Presence.Seen

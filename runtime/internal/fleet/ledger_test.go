@@ -98,7 +98,7 @@ func TestLedgerFailsWithoutKVAndCatchesUp(t *testing.T) {
 	a.ledger().Forget(2)
 
 	a.heal(t)
-	await(t, "the record is removed", func() bool { return countOf(t, b.ledger(), 2) == -1 })
+	waitFor(t, "the record is removed", func() bool { return countOf(t, b.ledger(), 2) == -1 })
 	assert.Equal(t, 1, countOf(t, a.ledger(), 1))
 }
 
@@ -108,7 +108,7 @@ func TestLedgerGoesOnInANewBucket(t *testing.T) {
 	a := rig.join("a")
 	mustSave(t, a.ledger(), 1, 1, 2)
 	require.NoError(t, rig.js.DeleteKeyValue(t.Context(), rigBucket))
-	await(t, "a record is saved", func() bool { return a.ledger().Save(t.Context(), 1, Attempts{Count: 2}) == nil })
+	waitFor(t, "a record is saved", func() bool { return a.ledger().Save(t.Context(), 1, Attempts{Count: 2}) == nil })
 	a.heal(t)
 	assert.Equal(t, 2, countOf(t, a.ledger(), 1))
 	assert.Equal(t, -1, countOf(t, a.ledger(), 2))
@@ -146,7 +146,7 @@ func TestSweepLeavesOnlyPendingMessages(t *testing.T) {
 	l := a.ledger()
 	mustSave(t, l, 3, 100, 1, 2, 3, 101, 4, 5, 102)
 	l.Forget(102)
-	await(t, "the record is removed", func() bool { return !a.ledgers.forgetting(l, 102) })
+	waitFor(t, "the record is removed", func() bool { return !a.ledgers.forgetting(l, 102) })
 
 	require.NoError(t, l.Sweep(t.Context(), 5))
 	assert.Equal(t, 3, rig.attemptKeys())

@@ -15,8 +15,6 @@ import (
 const (
 	limitPrefix = "limit."
 
-	// lastWrites bounds the writes that follow the end of the fleet's context.
-	lastWrites = 3 * time.Second
 	// orphanInterval is about how often the fleet looks for records that no replica remembers.
 	orphanInterval = 15 * time.Minute
 )

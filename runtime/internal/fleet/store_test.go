@@ -44,7 +44,7 @@ func watchValues(t *testing.T, s Store, pattern string) (are func(want map[strin
 
 func mustPut(t *testing.T, s Store, key, value string) (rev uint64) {
 	t.Helper()
-	await(t, "a put succeeds", func() bool {
+	waitFor(t, "a put succeeds", func() bool {
 		var err error
 		rev, err = s.Put(t.Context(), key, []byte(value))
 		return err == nil
@@ -77,7 +77,7 @@ func TestStoresBehaveAlike(t *testing.T) {
 			require.NoError(t, s.Delete(ctx, "t.a", second))
 			mustPut(t, s, "t.b", "3")
 			mustPut(t, s, "other", "4")
-			await(t, "the watch has the changes", are(map[string]string{"t.b": "3"}))
+			waitFor(t, "the watch has the changes", are(map[string]string{"t.b": "3"}))
 			list, err := s.List(ctx, "t.>")
 			require.NoError(t, err)
 			require.Len(t, list, 1)
@@ -120,7 +120,7 @@ func TestAClusterGivesFreshReadsAndWatchesOutliveItsLeader(t *testing.T) {
 	_, err := a.conn.Request("$JS.API.STREAM.LEADER.STEPDOWN.KV_"+rigBucket, nil, patience)
 	require.NoError(t, err)
 	mustPut(t, a.Store(), "t.k", "end")
-	await(t, "the watch has the change", are(map[string]string{"t.k": "end"}))
+	waitFor(t, "the watch has the change", are(map[string]string{"t.k": "end"}))
 }
 
 func TestAWatchRecovers(t *testing.T) {
@@ -146,13 +146,13 @@ func TestAWatchRecovers(t *testing.T) {
 			t.Parallel()
 			r := newRig(t)
 			a := r.join("a")
-			await(t, "a has a lease", a.roster.first)
+			waitFor(t, "a has a lease", a.roster.first)
 			mustPut(t, a.Store(), "t.old", "1")
 			are := watchValues(t, a.Store(), "t.>")
 			tc.harm(t, r)
 			mustPut(t, a.Store(), "t.new", "2")
-			await(t, "the watch is right", are(tc.want))
-			await(t, "the trouble is over", func() bool { return a.Trouble() == nil })
+			waitFor(t, "the watch is right", are(tc.want))
+			waitFor(t, "the trouble is over", func() bool { return a.Trouble() == nil })
 		})
 	}
 }
@@ -170,7 +170,7 @@ func TestTroubleLastsWhileTheBucketIsFull(t *testing.T) {
 	require.Never(t, func() bool { return a.Trouble() == nil }, renewInterval+retryInterval, 10*time.Millisecond)
 
 	require.NoError(t, r.stream().Purge(t.Context(), jetstream.WithPurgeSubject("$KV.state.t.*")))
-	await(t, "the trouble is over", func() bool { return a.Trouble() == nil })
+	waitFor(t, "the trouble is over", func() bool { return a.Trouble() == nil })
 }
 
 func TestABadRequestIsNoTrouble(t *testing.T) {
@@ -196,7 +196,7 @@ func TestADeniedBucketIsTroubleAndDoesNotHoldUpTheStart(t *testing.T) {
 			{user: weir, password: weir, permissions: {publish: {deny: ["$KV.>", "$JS.API.CONSUMER.>"]}}}
 		]}`)
 	a := rigOn(t, s).start("a", []nats.Option{nats.UserInfo("weir", "weir")})
-	await(t, "it gives up on reading", a.synced)
+	waitFor(t, "it gives up on reading", a.synced)
 	assert.ErrorContains(t, a.Trouble(), "denied")
 }
 
@@ -208,5 +208,5 @@ func TestSyncedWaitsForAConnection(t *testing.T) {
 	require.Never(t, a.synced, blindAfter+time.Second, 10*time.Millisecond)
 	require.ErrorIs(t, a.Trouble(), errDisconnected)
 	r.servers[0].Restart()
-	await(t, "it has read the state", func() bool { return a.synced() && a.Trouble() == nil })
+	waitFor(t, "it has read the state", func() bool { return a.synced() && a.Trouble() == nil })
 }
