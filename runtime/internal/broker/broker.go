@@ -38,7 +38,7 @@ type Broker struct {
 
 	fleet     string
 	urls      []string
-	apiPrefix string
+	apiPrefix string // starts every JetStream API subject: "$JS.API." or the domain's
 	log       *slog.Logger
 	embedded  *embedded
 	login     atomic.Pointer[config.NATS]
@@ -189,6 +189,3 @@ func (b *Broker) URL() string {
 }
 
 var userinfo = regexp.MustCompile(`^(\w+://)?.*@`)
-
-// APIPrefix starts every JetStream API subject: "$JS.API." or the domain's.
-func (b *Broker) APIPrefix() string { return b.apiPrefix }

@@ -98,7 +98,7 @@ func TestDomainAndInboxPrefix(t *testing.T) {
 	plan.Streams = []config.Stream{{Name: "ORDERS", Subjects: []string{"orders.>"}}}
 	b, _ := open(t, plan)
 	awaitConnected(t, b)
-	assert.Equal(t, "$JS.edge.API.", b.APIPrefix())
+	assert.Equal(t, "$JS.edge.API.", b.JS.Options().APIPrefix)
 	assert.True(t, strings.HasPrefix(b.Data.NewInbox(), "mine."))
 
 	require.NoError(t, b.EnsureStreams(t.Context(), plan))
@@ -110,7 +110,7 @@ func TestDomainAndInboxPrefix(t *testing.T) {
 	require.NoError(t, err)
 	_, err = b.Bind(t.Context(), newGroup("secret"), true)
 	require.ErrorContains(t, err, "may not publish")
-	assert.True(t, b.Denied("$JS.edge.API.CONSUMER.INFO.ORDERS.secret"))
+	assert.Error(t, b.Denial("$JS.edge.API.CONSUMER.INFO.ORDERS.secret"))
 
 	wrong := *plan
 	wrong.NATS.Domain = "hub"
@@ -160,9 +160,9 @@ func TestADeniedSubjectIsNamed(t *testing.T) {
 	for _, ack := range []string{"billing.1.1.1.9.0", "billing.1.2.2.9.0", "last.1.1.1.9.0"} {
 		require.NoError(t, b.Data.Publish("$JS.ACK.ORDERS."+ack, nil))
 	}
-	require.Eventually(t, func() bool { return b.Denied("$JS.ACK.ORDERS.last.>") }, patience, tick)
+	require.Eventually(t, func() bool { return b.Denial("$JS.ACK.ORDERS.last.>") != nil }, patience, tick)
 	assert.Equal(t, 1, logs.count("$JS.ACK.ORDERS.billing"))
-	assert.False(t, b.Denied("$JS.ACK.ORDERS.other.>"))
+	assert.NoError(t, b.Denial("$JS.ACK.ORDERS.other.>"))
 
 	b, _ = login("deaf")
 	for range 2 {

@@ -42,10 +42,7 @@ func (e *DeniedError) Error() string {
 	return fmt.Sprintf("the NATS user may not %s to %q; grant what `weir permissions` prints", verb, e.Subject)
 }
 
-// Denied reports whether the server lately refused a subject that matches this one, which may hold wildcards.
-func (b *Broker) Denied(subject string) bool { return b.Denial(subject) != nil }
-
-// Denial is Denied as a *DeniedError, or nil.
+// Denial returns a *DeniedError if the server lately refused a subject that matches this one, which may hold wildcards.
 func (b *Broker) Denial(subject string) error { return b.denials.find(subject) }
 
 // denials remembers permission violations. The server reports them to the connection and leaves the request that

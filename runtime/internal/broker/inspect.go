@@ -14,35 +14,6 @@ import (
 	"github.com/weir/weir/runtime/internal/config"
 )
 
-// Severity ranks a Finding.
-type Severity string
-
-// The severities.
-const (
-	Error   Severity = "error"   // a group would not run, or could not keep its promises
-	Warning Severity = "warning" // it would run, but perhaps not as meant
-	Note    Severity = "note"    // something that starting Weir would create or change
-)
-
-// Finding is one result of comparing a plan with the server.
-type Finding struct {
-	Group    string   `json:"group,omitempty"` // empty for what concerns the whole fleet
-	Severity Severity `json:"severity"`
-	Text     string   `json:"text"`
-	Remedy   string   `json:"remedy,omitempty"` // empty for a Note
-}
-
-func (f Finding) String() string {
-	text := f.Text
-	if f.Group != "" {
-		text = "groups." + f.Group + ": " + text
-	}
-	if f.Remedy != "" {
-		text += "; " + f.Remedy
-	}
-	return string(f.Severity) + ": " + text
-}
-
 // Inspect connects, compares the plan with the server, and changes nothing. The error is for a server that cannot
 // be asked. An embedded server is asked if Weir is running it, and is never started: that alone writes to its store.
 func Inspect(ctx context.Context, plan *config.Plan) ([]Finding, error) {
@@ -86,30 +57,6 @@ func Inspect(ctx context.Context, plan *config.Plan) ([]Finding, error) {
 	return findings, ctx.Err()
 }
 
-// report collects the findings of one group, or of the fleet.
-type report struct {
-	group    string
-	findings []Finding
-}
-
-func (r *report) add(severity Severity, remedy, format string, args ...any) {
-	r.findings = append(r.findings, Finding{r.group, severity, fmt.Sprintf(format, args...), remedy})
-}
-
-func (r *report) conflicts(conflicts ...*Conflict) {
-	for _, c := range conflicts {
-		r.add(Error, c.Remedy, "%s: %s", c.Field, c.Problem)
-	}
-}
-
-func (r *report) failed(err error) {
-	if c, ok := errors.AsType[*Conflict](err); ok {
-		r.conflicts(c)
-	} else {
-		r.add(Error, "mend that, and check again", "%v", err)
-	}
-}
-
 func (b *Broker) inspectStore(ctx context.Context, plan *config.Plan, s store) []Finding {
 	var r report
 	if conflict := s.checkApart(plan); conflict != nil {
@@ -131,17 +78,6 @@ func (b *Broker) inspectStore(ctx context.Context, plan *config.Plan, s store) [
 		r.differences("stream "+s.want.Name, changes, b.manages(plan, info.Config), "change the stream yourself")
 	}
 	return r.findings
-}
-
-// differences reports settings that Weir will change, or that it must leave.
-func (r *report) differences(what string, differences []difference, applied bool, remedy string) {
-	for _, d := range differences {
-		if applied {
-			r.add(Note, "", "%s: %s will change from %s to %s", d.field, what, d.have, d.want)
-		} else {
-			r.add(Warning, remedy, "%s: %s has %s, not %s, and Weir will leave it so", d.field, what, d.have, d.want)
-		}
-	}
 }
 
 func (b *Broker) inspectStream(ctx context.Context, s config.Stream, account *jetstream.AccountInfo) []Finding {
@@ -192,7 +128,7 @@ func (b *Broker) inspectGroup(ctx context.Context, plan *config.Plan, g *config.
 
 	// The server's own limit cannot be read, so only the account's and the stream's are known here.
 	tier, _ := tierOf(account, stream.Replicas)
-	allowed := within(within(g.MaxAckPending, tier.Limits.MaxAckPending), stream.ConsumerLimits.MaxAckPending)
+	allowed := capped(capped(g.MaxAckPending, tier.Limits.MaxAckPending), stream.ConsumerLimits.MaxAckPending)
 	info, _, err := b.readDurable(ctx, g)
 	missing := errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, ErrNoStream)
 	switch {

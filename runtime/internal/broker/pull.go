@@ -99,7 +99,7 @@ func ackSubjects(stream, durable string) []string {
 }
 
 func (b *Broker) pullSubject(stream, durable string) string {
-	return b.APIPrefix() + "CONSUMER.MSG.NEXT." + stream + "." + durable
+	return b.apiPrefix + "CONSUMER.MSG.NEXT." + stream + "." + durable
 }
 
 // Fit keeps later pulls within the durable's limits.
@@ -114,14 +114,6 @@ func (p *Puller) Fit(d *Durable) {
 		p.maxBytes = 0
 		p.maxBatch = min(p.maxBatch, max(1, pullBytes/max(1, p.maxPayload)))
 	}
-}
-
-// capped is want, cut to limit if there is one.
-func capped[T int | time.Duration](want, limit T) T {
-	if limit > 0 {
-		return min(want, limit)
-	}
-	return want
 }
 
 // Asked is the most messages that open pulls may still bring.

@@ -81,19 +81,11 @@ func (b *Broker) deadLetterStore(plan *config.Plan) store {
 			MaxAge:      written.MaxAge,
 			Replicas:    written.Replicas,
 			Discard:     jetstream.DiscardNew,
-			Duplicates:  within(duplicateWindow, written.MaxAge),
+			Duplicates:  capped(duplicateWindow, written.MaxAge),
 			AllowDirect: true,
 			Metadata:    b.mark(nil),
 		},
 	}
-}
-
-// within caps a value at a limit, where zero or less is no limit.
-func within[T ~int | ~int64](value, limit T) T {
-	if limit > 0 {
-		return min(value, limit)
-	}
-	return value
 }
 
 func (b *Broker) openStore(ctx context.Context, plan *config.Plan, s store) (jetstream.Stream, error) {
@@ -182,7 +174,7 @@ func (b *Broker) fittingSize(ctx context.Context, s store, replicas int) (int64,
 		return 0, fmt.Errorf("read the account's limits: %w", err)
 	}
 	tier, tiered := tierOf(account, replicas)
-	size := within(s.size, tier.Limits.StoreMaxStreamBytes)
+	size := capped(s.size, tier.Limits.StoreMaxStreamBytes)
 	if tier.Limits.MaxStore > 0 {
 		free := tier.Limits.MaxStore - int64(tier.ReservedStore)
 		if !tiered {
@@ -192,14 +184,6 @@ func (b *Broker) fittingSize(ctx context.Context, s store, replicas int) (int64,
 	}
 	const useless = 16 << 10
 	return max(size, useless), nil
-}
-
-// tierOf returns the limits that hold for streams with so many replicas.
-func tierOf(account *jetstream.AccountInfo, replicas int) (tier jetstream.Tier, tiered bool) {
-	if tier, tiered = account.Tiers[fmt.Sprint("R", max(replicas, 1))]; tiered {
-		return tier, true
-	}
-	return account.Tier, false
 }
 
 // tuneStore applies a changed size, age or replica count. It runs once in a process, so that replicas with different
@@ -231,7 +215,7 @@ func (s store) tune(info *jetstream.StreamInfo, replicas int) (jetstream.StreamC
 		c.MaxBytes = size
 	}
 	if !s.bucket {
-		c.MaxAge, c.Duplicates = s.want.MaxAge, within(have.Duplicates, s.want.MaxAge)
+		c.MaxAge, c.Duplicates = s.want.MaxAge, capped(have.Duplicates, s.want.MaxAge)
 	}
 	c.Replicas = cmp.Or(s.want.Replicas, max(have.Replicas, replicas))
 	return c, changed(
