@@ -137,6 +137,16 @@ func TestRateLimitsHoldAcrossReplicas(t *testing.T) {
 	}
 }
 
+func TestGroupFarBelowItsLimitIsNotRateLimited(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	w.Group("rate_limit: {token_bucket: {permits_per_second: 100}}")
+	r := w.Start()
+	w.Publish("jobs.a", 0, 1)
+	awaitCalls(w, 1)
+	assert.Zero(t, r.Metric(`weir_consumer_state{group="g",state="rate_limited"}`))
+}
+
 func TestSpentPermitsSurviveARestart(t *testing.T) {
 	t.Parallel()
 	w := weirtest.New(t)

@@ -141,11 +141,14 @@ func (s *session) takePermits(l *lane, c *call, now time.Time) verdict {
 			}
 		}
 		if n = got; n == 0 {
-			s.limitedAt, s.lastLimit = now, verdict{
+			v := verdict{
 				why: rateLimited, whole: b == &s.whole, until: retryAt,
 				pace: s.shareOf(p.Limits[i], limiter, l.limitKeys[i]), about: p.Limits[i].Name,
 			}
-			return s.lastLimit
+			if !v.awaitsClaim() {
+				s.limitedAt, s.lastLimit = now, v
+			}
+			return v
 		}
 	}
 	c.items = c.items[:n]

@@ -44,7 +44,9 @@ func (s *session) condition(now time.Time) (State, string) {
 	case s.role != "" && s.doubt.active:
 		return Standby, "taking over: waiting for " + plural(max(0, s.doubt.missing), "pending message", "pending messages") +
 			" to come back, which can take ack_wait (" + d.AckWait.String() + "), or the rest of a delay from before the group was exclusive"
-	case now.Sub(s.limitedAt) < lately && s.lastLimit.whole, s.whole.why == rateLimited:
+	case s.whole.why == rateLimited:
+		return p.explain(s.whole.verdict, "", "", now)
+	case now.Sub(s.limitedAt) < lately && s.lastLimit.whole:
 		return p.explain(s.lastLimit, "", "", now)
 	case d.MaxAckPending > 0 && d.AckPending >= d.MaxAckPending && d.Pending > 0 && s.pool.calls == 0 && (!working || cause != ""):
 		return AckWindowFull, and(fmt.Sprintf("%d messages are pending, which is max_ack_pending, so no fresh ones come", d.AckPending), cause)
