@@ -57,9 +57,11 @@ func needRestart(old, next *Plan) (refusals []error) {
 	if old.passwordInFile && next.passwordInFile && old.NATS.Password != "" && nats.Password != "" {
 		nats.Password = old.NATS.Password
 	}
-	keys := slices.Concat(differingKeys("nats.", old.NATS, nats), differingKeys("storage.", old.Storage, next.Storage))
+	keys := differingKeys("nats.", old.NATS, nats)
 	if old.Name != next.Name {
-		keys = slices.Insert(keys, 0, "name")
+		keys = slices.Insert(keys, 0, "name") // storage is named after it, so it differs without having been edited
+	} else {
+		keys = append(keys, differingKeys("storage.", old.Storage, next.Storage)...)
 	}
 	if old.Admin.Listen != next.Admin.Listen {
 		keys = append(keys, "admin.listen")

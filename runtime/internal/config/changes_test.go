@@ -94,6 +94,13 @@ func TestChangesThatNeedARestartAreRefusedByName(t *testing.T) {
 	}
 }
 
+func TestARenameIsNotBlamedOnTheStorageNamedAfterIt(t *testing.T) {
+	t.Parallel()
+	const groups = "\ngroups: {orders: {stream: ORDERS, handler: drop}}"
+	_, refused := Changes(mustParse(t, "name: shop"+groups), mustParse(t, "name: store"+groups))
+	require.EqualError(t, refused, "name: a change needs a restart; undo it, or restart Weir")
+}
+
 func TestRotatedSecrets(t *testing.T) {
 	t.Parallel()
 	const invoice = "name: shop\ngroups: {orders: {stream: ORDERS, handler: invoice, options: "
