@@ -144,6 +144,18 @@ func (l *loader) decodeOver(n *node, target any) {
 	}
 }
 
+// consumerFields are the remedies for fields of a JetStream consumer's config that a group has by another name.
+// A group does take ack_wait and max_ack_pending, so people try these too.
+var consumerFields = map[string]string{
+	"durable_name":    "the group's name is the durable's",
+	"filter_subject":  "use subjects",
+	"filter_subjects": "use subjects",
+	"deliver_policy":  "use start_at",
+	"ack_policy":      "use ack",
+	"max_deliver":     "use retry.max_attempts",
+	"backoff":         "use retry.delays",
+}
+
 // checkKeys reports the keys of n that are no field, and returns the fields that they were likely meant for.
 func (l *loader) checkKeys(n *node, fields []field) (meant []string, ok bool) {
 	names := make([]string, len(fields))
@@ -158,6 +170,9 @@ func (l *loader) checkKeys(n *node, fields []field) (meant []string, ok bool) {
 			meant = append(meant, key)
 		case len(names) == 0:
 			l.add(keyOf(child), "unknown key; remove it: this plugin has no options")
+			meant = append(meant, "")
+		case consumerFields[child.key] != "" && slices.Contains(names, "max_ack_pending"):
+			l.add(keyOf(child), "unknown key; %s", consumerFields[child.key])
 			meant = append(meant, "")
 		default:
 			l.add(keyOf(child), "unknown key; %s", suggest(child.key, names, "check its indentation, or look it up in `weir schema`"))
