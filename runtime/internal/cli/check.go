@@ -20,7 +20,7 @@ func checkCommand() *cobra.Command {
 		Short: "Find every mistake in a configuration file",
 		Long: "Find every mistake in a configuration file, as run and reload would, and warn of settings that defeat their purpose.\n" +
 			"No connection is made without --live. The exit code is 1 if there are errors; warnings don't change it.",
-		Args: cobra.NoArgs,
+		Args: fileByFlag,
 	}
 	file := configFlag(cmd)
 	live := cmd.Flags().Bool("live", false, "also compare with the server, changing nothing")

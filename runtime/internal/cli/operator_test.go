@@ -26,7 +26,9 @@ func TestMisuseExitsWith2BeforeAnyRequest(t *testing.T) {
 	for line, cause := range map[string]string{
 		"statsu":                           `unknown command "statsu" (did you mean "status"?)`,
 		"dlq lst":                          `unknown command "lst" (did you mean "list"?); see weir dlq --help`,
-		"check extra":                      "see weir check --help",
+		"check shop.yaml":                  "name the file with --config; see weir check --help",
+		"run shop.yaml":                    "name the file with --config",
+		"permissions shop.yaml":            "name the file with --config",
 		"pause":                            "missing GROUP",
 		"pause g s3cret":                   "too many arguments",
 		"status -token=s3cret":             "unknown shorthand flag",

@@ -23,7 +23,7 @@ func permissionsCommand() *cobra.Command {
 		Short: "Print the least NATS permissions that a configuration file needs",
 		Long: "Print the least NATS permissions that a configuration file needs, as a block for a user in nats-server's configuration.\n" +
 			"No connection is made. If a plugin of your own uses NATS, add its subjects.",
-		Args: cobra.NoArgs,
+		Args: fileByFlag,
 	}
 	file := configFlag(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")

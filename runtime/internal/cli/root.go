@@ -72,7 +72,7 @@ func runCommand(run Runner) *cobra.Command {
 		Long: "Consume as a configuration file says.\n\n" +
 			"SIGTERM or Ctrl-C drains: running handlers finish and are acked, and the rest goes back to the broker.\n" +
 			"The file is reloaded on SIGHUP, and whenever it or a file that it names has changed.",
-		Args: cobra.NoArgs,
+		Args: fileByFlag,
 	}
 	file := configFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -43,6 +43,14 @@ func knownCommand(cmd *cobra.Command, args []string) error {
 	return fmt.Errorf("unknown command %q", args[0])
 }
 
+// fileByFlag is for the commands that read a configuration file, which people try to give as an argument.
+func fileByFlag(_ *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return errors.New("too many arguments: name the file with --config")
+	}
+	return nil
+}
+
 // argsOf holds arguments to a usage line such as "retry GROUP [KEY]" or "purge [ID...]". A surplus argument is not
 // quoted, since it may be a token that has lost its flag.
 func argsOf(use string) cobra.PositionalArgs {
