@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -109,24 +108,13 @@ func decode[B body](r *request, limit int64) (b B, err error) {
 	decoder.DisallowUnknownFields()
 	switch err := decoder.Decode(&b); {
 	case err != nil:
-		return b, badRequest("bad JSON body: %.200s", explainJSON(err))
+		return b, badRequest("bad JSON body: %s", explainJSON[B](err))
 	case decoder.InputOffset() < int64(len(text)):
 		return b, badRequest("bad JSON body: something follows the object")
 	case utf8.RuneCountInString(b.Why()) > api.MaxReason:
 		return b, badRequest("reason is longer than %d characters", api.MaxReason)
 	}
 	return b, nil
-}
-
-// explainJSON words a decoder's error without Go's names.
-func explainJSON(err error) string {
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Sprintf("field %q cannot be this %s", wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:], wrong.Value)
-	}
-	if wrong, ok := errors.AsType[*time.ParseError](err); ok {
-		return fmt.Sprintf("since and until are times such as 2026-01-02T15:04:05Z, not %.60q", wrong.Value)
-	}
-	return strings.TrimPrefix(err.Error(), "json: ")
 }
 
 // show serves a GET of what a path parameter names.
