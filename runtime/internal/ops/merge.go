@@ -63,7 +63,7 @@ func merge(reports []report, letters map[string]uint64) api.Group {
 // and otherwise the most worrying. The reason then says where it holds, unless that is everywhere.
 func speaker(reports []report) api.Group {
 	if i := slices.IndexFunc(reports, func(r report) bool { return r.value.Active == r.from }); i >= 0 {
-		return reports[i].value
+		return withStandbyError(reports[i].value, reports)
 	}
 	// While other keys run, open ones don't stop the group: no more so when the calls are on another replica.
 	running := slices.ContainsFunc(reports, func(r report) bool { return r.value.State == string(group.Running) })
@@ -85,6 +85,17 @@ func speaker(reports []report) api.Group {
 		g.Reason += fmt.Sprintf(" (on %d of %d replicas)", alike, len(reports))
 	}
 	return g
+}
+
+// withStandbyError keeps an active replica that does well from hiding that another could not replace it.
+func withStandbyError(active api.Group, reports []report) api.Group {
+	i := slices.IndexFunc(reports, func(r report) bool { return r.value.State == string(group.Error) })
+	if i >= 0 && active.State != string(group.Error) {
+		broken := reports[i]
+		active.State, active.Since = broken.value.State, broken.value.Since
+		active.Reason = broken.value.Reason + " (on replica " + broken.from + ", so it cannot take over)"
+	}
+	return active
 }
 
 func addTotals(a, b api.Totals) api.Totals {

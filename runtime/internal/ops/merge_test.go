@@ -36,3 +36,11 @@ func TestTheActiveReplicaSpeaksForAnOrderedGroup(t *testing.T) {
 	}, nil)
 	assert.Equal(t, api.Group{State: "idle", Reason: "no messages", Active: "b"}, g)
 }
+
+func TestAReplicaThatCannotTakeOverIsAnOrderedGroupsTrouble(t *testing.T) {
+	g := merge([]report{
+		{"a", api.Group{State: "error", Reason: "denied"}},
+		{"b", api.Group{State: "running", Reason: "1 of 16 workers busy", Active: "b", Backlog: 5}},
+	}, nil)
+	assert.Equal(t, api.Group{State: "error", Reason: "denied (on replica a, so it cannot take over)", Trouble: true, Active: "b", Backlog: 5}, g)
+}
