@@ -36,17 +36,22 @@ func (m *Message) Fail(err error) { m.err = err }
 func (m *Message) Err() error { return m.err }
 
 // HeaderValues returns the values of a header, whatever its letter case. NATS, unlike HTTP, keeps the case
-// that the publisher wrote, so m.Header.Values finds only an exact match.
+// that the publisher wrote, so m.Header.Values finds only an exact match. Of several other spellings it takes
+// the least, so that every attempt sees the same.
 func (m *Message) HeaderValues(name string) []string {
 	if values, ok := m.Header[name]; ok {
 		return values
 	}
-	for key, values := range m.Header {
-		if strings.EqualFold(key, name) {
-			return values
+	spelling := ""
+	for key := range m.Header {
+		if strings.EqualFold(key, name) && (spelling == "" || key < spelling) {
+			spelling = key
 		}
 	}
-	return nil
+	if spelling == "" {
+		return nil
+	}
+	return m.Header[spelling]
 }
 
 // Msg is a message with its decoded payload.

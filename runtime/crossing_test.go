@@ -123,12 +123,11 @@ func TestHeldKeyHoldsUpNoOtherKeysReplay(t *testing.T) {
 func TestHeldMessageIsSafeFromARefusedNarrowing(t *testing.T) {
 	t.Parallel()
 	w := weirtest.New(t)
-	w.Service.Status(http.StatusInternalServerError)
-	subjects := func(list string) { w.Group("subjects: "+list, "retry: {max_attempts: 1000, delays: [100ms]}") }
+	subjects := func(list string) { w.Group("subjects: "+list, "batch: {size: 10, wait: 1m}") }
 	subjects("[jobs.a, jobs.b]")
 	r := w.Start()
 	w.Publish("jobs.b", 0, 1)
-	awaitCalls(w, 1)
+	r.AwaitState("g", "idle", "waiting for a batch to fill")
 	subjects("[jobs.a]")
 	r.Post("/api/v1/reload", "{}")
 	r.AwaitState("g", "error", "allow_narrowing")

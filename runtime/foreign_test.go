@@ -58,7 +58,7 @@ func TestForeignDurableOutlivesAPauseLongerThanItsInactiveThreshold(t *testing.T
 	w := weirtest.New(t)
 	w.Publish("jobs.a", 0, 5)
 	w.Service.Status(http.StatusUnauthorized)
-	w.Group("circuit_breaker: {pause_duration: 6s}", "create: false")
+	w.Group("circuit_breaker: {pause_duration: 6s, delay: 10ms}", "create: false")
 	r := w.Start()
 	foreignDurable(w, jetstream.ConsumerConfig{InactiveThreshold: 2 * time.Second, AckWait: time.Second})
 	created := w.Durable("g").Created

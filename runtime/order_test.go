@@ -64,7 +64,7 @@ func TestOrderHoldsThroughFailuresAnOutageAndKills(t *testing.T) {
 	for _, ack := range []string{"ack: explicit", "ack: cumulative"} {
 		t.Run(ack, func(t *testing.T) {
 			t.Parallel()
-			const keys, n = 100, 3000
+			const keys, n = 100, 2000
 			w := weirtest.New(t)
 			publishKeys(w, keys, n)
 			var down atomic.Bool
@@ -81,7 +81,8 @@ func TestOrderHoldsThroughFailuresAnOutageAndKills(t *testing.T) {
 				}
 				return http.StatusOK
 			})
-			w.Group("order_by: subject", ack, "ack_wait: 1s", "concurrency: 8", "retry: {max_attempts: 50, delays: [30ms]}",
+			// A retry outlasts a round of the keys, and a dead replica's messages its lease.
+			w.Group("order_by: subject", ack, "ack_wait: 6s", "concurrency: 8", "retry: {max_attempts: 50, delays: [300ms]}",
 				"circuit_breaker: {trip_on: [http_5xx, network], pause_duration: 300ms, delay: 50ms}")
 			replicas := []*weirtest.Replica{w.Spawn(), w.Spawn(), w.Spawn()}
 

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/weir/weir/handlers"
@@ -13,10 +11,7 @@ import (
 	"github.com/weir/weir/runtime/internal/policy"
 )
 
-const (
-	constructTimeout = 30 * time.Second
-	closeTimeout     = 3 * time.Second
-)
+const constructTimeout = 30 * time.Second
 
 // plugins are the handlers that one revision of a group has constructed.
 type plugins struct {
@@ -63,46 +58,5 @@ func (ps *plugins) close() {
 	defer ps.cancel()
 	if err := ps.built.Close(); err != nil {
 		ps.log.Warn("a plugin did not close cleanly", "error", err)
-	}
-}
-
-// closers close retired handlers in the background, so that a slow one holds up neither messages nor reloads.
-type closers struct {
-	mu      sync.Mutex
-	running []chan struct{}
-}
-
-func (c *closers) start(closeHandlers func()) {
-	done := make(chan struct{})
-	c.mu.Lock()
-	c.running = append(slices.DeleteFunc(c.running, isClosed), done)
-	c.mu.Unlock()
-	go func() {
-		defer close(done)
-		closeHandlers()
-	}()
-}
-
-// wait waits up to closeTimeout for all that have started.
-func (c *closers) wait() {
-	c.mu.Lock()
-	running := slices.Clone(c.running)
-	c.mu.Unlock()
-	timeout := time.After(closeTimeout)
-	for _, done := range running {
-		select {
-		case <-done:
-		case <-timeout:
-			return
-		}
-	}
-}
-
-func isClosed(c chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
 	}
 }

@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"context"
-	"errors"
 	"os"
 	"sync"
 	"time"
@@ -83,7 +82,7 @@ func (p *process) serve(ctx context.Context, watcher *config.Watcher) error {
 func (p *process) watchBroker(ctx context.Context) error {
 	select {
 	case err := <-p.broker.Lost():
-		return errors.Join(errors.New("the connection to NATS is closed for good"), err)
+		return err
 	case <-ctx.Done():
 		return nil
 	}

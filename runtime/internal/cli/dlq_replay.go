@@ -126,6 +126,9 @@ func (r *remote) editHeaders(id string, changes []string) (*nats.Header, error) 
 	if err != nil {
 		return nil, err
 	}
+	if l.RawHeader != nil {
+		return nil, misuse(r.cmd, "this letter's headers are not all UTF-8, and --header would change those too")
+	}
 	for _, change := range changes {
 		name, value, ok := strings.Cut(change, ":")
 		if !ok {

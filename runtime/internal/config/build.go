@@ -56,7 +56,7 @@ func (l *loader) nats(n *node, nats NATS) NATS {
 			}
 		}
 		listen := n.get("embedded").get("listen")
-		if l.checkAddress(listen); listen.kind == scalar && !IsLoopback(listen.text) {
+		if l.checkAddress(listen); listen.kind == scalar && !isLoopback(listen.text) {
 			l.add(listen, "the embedded server has no logins, so it listens only on loopback; use 127.0.0.1, or run a nats-server and set url")
 		}
 		return nats
@@ -201,8 +201,8 @@ func validPort(port string) bool {
 	return err == nil
 }
 
-// IsLoopback reports whether only this machine can reach a listener on address, which is host:port.
-func IsLoopback(address string) bool {
+// isLoopback reports whether only this machine can reach a listener on address, which is host:port.
+func isLoopback(address string) bool {
 	host, _, _ := net.SplitHostPort(address)
 	ip, _ := netip.ParseAddr(host)
 	return ip.IsLoopback() || strings.EqualFold(host, "localhost")

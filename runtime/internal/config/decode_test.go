@@ -42,7 +42,7 @@ type everything struct {
 }
 
 func decodeAs[T any](text string) (T, error) {
-	options, err := DecodeOptions(handlers.Plugin{Name: "test", Options: reflect.TypeFor[T]()}, text)
+	options, err := decodeOptions(handlers.Plugin{Name: "test", Options: reflect.TypeFor[T]()}, text)
 	value, _ := options.(T)
 	return value, err
 }

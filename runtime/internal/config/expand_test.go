@@ -84,7 +84,7 @@ func TestValueFiles(t *testing.T) {
 	p, err := Load(path)
 	require.NoError(t, err)
 	assert.Equal(t, secret, p.NATS.Token.Reveal())
-	assert.Equal(t, []string{path, token}, p.Files)
+	assert.Equal(t, []string{path, token}, Sources(path))
 }
 
 func FuzzExpand(f *testing.F) {

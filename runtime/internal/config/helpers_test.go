@@ -111,3 +111,17 @@ func requireFile(t *testing.T, path, text string) {
 	}
 	require.Equal(t, read(t, path), text, "%s is out of date; run: go test ./runtime/internal/config -update", path)
 }
+
+// decodeOptions decodes and validates a plugin's options from YAML text, as Load does for the `options` key.
+// It returns a value of the plugin's options type. The error is a Problems.
+func decodeOptions(p handlers.Plugin, text string) (any, error) {
+	l := newLoader("options", registered())
+	var options any
+	if root := l.parse([]byte(text)); root != nil {
+		options = l.plugin(p.Name, p.Options, root).Options
+	}
+	if len(l.problems) > 0 {
+		return nil, l.sorted()
+	}
+	return options, nil
+}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/weir/weir/handlers"
 )
 
 // KeyExpr says which part of a message is its key. It is comparable, and the zero value means no key.
@@ -80,20 +82,8 @@ func (k *KeyExpr) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-// headerValues looks for the exact name, then for any letter case. Of several spellings it takes the least, so that
-// a message has the same key at every delivery, whatever order the map is read in.
 func headerValues(h nats.Header, name string) []string {
-	if values, ok := h[name]; ok {
-		return values
-	}
-	var spelling string
-	var found []string
-	for candidate, values := range h {
-		if strings.EqualFold(candidate, name) && (spelling == "" || candidate < spelling) {
-			spelling, found = candidate, values
-		}
-	}
-	return found
+	return (&handlers.Message{Header: h}).HeaderValues(name)
 }
 
 func validHeaderName(name string) bool {

@@ -45,20 +45,6 @@ func Parse(name string, data []byte) (*Plan, error) {
 	return newLoader(name, registered()).load(data)
 }
 
-// DecodeOptions decodes and validates a plugin's options from YAML text, as Load does for the `options` key.
-// It returns a value of the plugin's options type. The error is a Problems.
-func DecodeOptions(p handlers.Plugin, text string) (any, error) {
-	l := newLoader("options", registered())
-	var options any
-	if root := l.parse([]byte(text)); root != nil {
-		options = l.plugin(p.Name, p.Options, root).Options
-	}
-	if len(l.problems) > 0 {
-		return nil, l.sorted()
-	}
-	return options, nil
-}
-
 // Sources returns path and every ${file:PATH} that it names now, whether or not they are valid or even there.
 func Sources(path string) []string {
 	l := newLoader(path, catalog{})
@@ -134,7 +120,6 @@ func (l *loader) load(data []byte) (*Plan, error) {
 	if len(l.problems) > 0 {
 		return nil, l.sorted()
 	}
-	plan.Files = l.sources()
 	plan.Warnings = l.warnings(root, plan)
 	plan.Revision = revision(plan)
 	return plan, nil

@@ -29,7 +29,6 @@ type Plan struct {
 	Groups          []*Group // sorted by name
 
 	Revision string    // a short digest of the settings; equal for equal plans, and no clue to a secret
-	Files    []string  // the file and every ${file:PATH} that it names
 	Warnings []Problem // settings that are valid but defeat their purpose
 
 	tokenInFile, passwordInFile bool // the NATS secret comes from a ${file:PATH}, so a reload may rotate it

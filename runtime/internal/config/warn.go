@@ -8,7 +8,7 @@ import (
 // warnings finds the settings of a valid plan that defeat their purpose.
 func (l *loader) warnings(root *node, p *Plan) []Problem {
 	w := &report{file: l.file}
-	if !IsLoopback(p.Admin.Listen) && len(p.Admin.Tokens) == 0 {
+	if !isLoopback(p.Admin.Listen) && len(p.Admin.Tokens) == 0 {
 		w.add(root.get("admin").get("listen"), "without tokens, this address serves only metrics and health checks; add admin.tokens for the Deck and the API")
 	}
 

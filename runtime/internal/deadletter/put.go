@@ -143,6 +143,8 @@ func (s *Store) publish(ctx context.Context, stream string, msg *nats.Msg) (*jet
 
 // dropParts removes the parts of a letter that was not stored. What it cannot remove is left to the sweep.
 func (s *Store) dropParts(ctx context.Context, parts []uint64) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second) // its end may be why
+	defer cancel()
 	if _, err := s.deleteAll(ctx, parts); err != nil {
 		s.log.Debug("parts of an unstored dead letter are left to the sweep", "error", err)
 	}

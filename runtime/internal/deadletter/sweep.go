@@ -51,7 +51,7 @@ func (s *Store) sweep(ctx context.Context, age time.Duration) error {
 		if err != nil {
 			return err
 		}
-		// More than the server counted means a letter whose claim could not be read, or went meanwhile.
+		// More than the server counted means a letter that went meanwhile.
 		if len(orphans) > n {
 			continue
 		}
@@ -69,7 +69,11 @@ func (s *Store) orphans(ctx context.Context, group string, through uint64, befor
 		if _, ok := s.layout.partOf(m.Subject); ok && m.Time.Before(before) {
 			unclaimed[m.Sequence] = true
 		} else if sh, _ := s.layout.shelf(m.Subject); sh.parts > 0 {
-			for _, seq := range s.layout.record(m).Parts {
+			r := s.layout.record(m)
+			if r.Problem != "" {
+				clear(unclaimed) // any part before it may be its own
+			}
+			for _, seq := range r.Parts {
 				delete(unclaimed, seq)
 			}
 		}

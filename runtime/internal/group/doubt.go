@@ -82,7 +82,7 @@ func (s *session) observe(d *broker.Durable, began time.Time) (next time.Duratio
 	s.durable = d
 	s.puller.Fit(d)
 	s.pace.fit(d.RTT)
-	s.upkeep.observe(last, d)
+	s.upkeep.observe(last, d, began)
 	if d.Delivered.Consumer < last.Delivered.Consumer {
 		s.forgetDeliveries()
 	}

@@ -138,17 +138,3 @@ func (g *Group) pause(ctx context.Context, d time.Duration) bool {
 	}
 	return true
 }
-
-// Looked reports whether the group has bound its durable, or found out why it can't.
-func (g *Group) Looked() bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.durable != nil || g.unbound != nil
-}
-
-// LacksStream reports whether the group is waiting for its stream to exist.
-func (g *Group) LacksStream() bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return errors.Is(g.unbound, broker.ErrNoStream)
-}

@@ -62,8 +62,8 @@ func (s *session) condition(now time.Time) (State, string) {
 		return Idle, "a message that may have crashed a process is to run alone"
 	case s.whole.why == filling:
 		return Idle, "waiting for a batch to fill"
-	case d.AckPending > 0:
-		return Idle, plural(d.AckPending, "message is", "messages are") + " waiting for a retry, or running on other replicas"
+	case d.AckPending > 0 && s.upkeep.lookedAt.After(s.upkeep.lastSuccess), now.Before(s.upkeep.lastDue):
+		return Idle, plural(max(1, d.AckPending), "message is", "messages are") + " waiting for a retry, or running on other replicas"
 	}
 	return Idle, "no messages"
 }

@@ -9,11 +9,8 @@ import (
 	"github.com/weir/weir/runtime/internal/policy"
 )
 
-const (
-	// throttlesAllowed is how often one message may be throttled before that becomes an ordinary failure.
-	throttlesAllowed = 100
-	longestThrottle  = time.Hour
-)
+// throttlesAllowed is how often one message may be throttled before that becomes an ordinary failure.
+const throttlesAllowed = 100
 
 // end frees a call's worker and acts on its result.
 func (s *session) end(c *call, now time.Time) {
@@ -153,7 +150,7 @@ func (s *session) fail(c *call, it *item, f policy.Failure, closed bool, now tim
 	throttled := f.Is(policy.Throttled)
 	if throttled {
 		p.Throttles++
-		s.setup.controls.Throttle(s.setup.throttleKey(it.msg), now.Add(min(f.Throttle, longestThrottle)), f.Text)
+		s.setup.controls.Throttle(s.setup.throttleKey(it.msg), now.Add(f.Throttle), f.Text)
 	}
 
 	if !closed || throttled {

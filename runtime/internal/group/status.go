@@ -37,6 +37,7 @@ type Status struct {
 	Name    string
 	Stream  string
 	Breaker string
+	Active  string // the replica that runs a group that is on one at a time
 	State   State
 	Reason  string
 	Since   time.Time
@@ -79,6 +80,9 @@ func (g *Group) Status() Status {
 	}}
 	if g.setup.Breaker != nil {
 		st.Breaker = g.setup.Breaker.Name
+	}
+	if g.setup.Exclusive() {
+		st.Active = g.deps.Fleet.Leader(g.role())
 	}
 	if d := g.durable; d != nil {
 		st.Backlog, st.AckPending = d.Pending+uint64(d.AckPending), d.AckPending
@@ -160,4 +164,18 @@ func (g *Group) logChange(was State, now Status) {
 	default:
 		log.Warn("group is waiting", "state", now.State, "reason", now.Reason)
 	}
+}
+
+// Looked reports whether the group has bound its durable, or found out why it can't.
+func (g *Group) Looked() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.durable != nil || g.unbound != nil
+}
+
+// LacksStream reports whether the group is waiting for its stream to exist.
+func (g *Group) LacksStream() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return errors.Is(g.unbound, broker.ErrNoStream)
 }

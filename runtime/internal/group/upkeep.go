@@ -13,6 +13,7 @@ const surplusAfter = 3 * time.Second
 // upkeep is what a session needs to look after the messages that wait, here and at the broker.
 type upkeep struct {
 	scanAt      time.Time
+	lookedAt    time.Time // at the durable
 	aliveAt     time.Time
 	deadline    time.Time // the latest of any call
 	lastCall    time.Time // ended
@@ -24,8 +25,8 @@ type upkeep struct {
 	floorStuck bool      // some message has been pending from one look to the next
 }
 
-func (u *upkeep) observe(last, d *broker.Durable) {
-	u.delayed, u.resting = 0, false
+func (u *upkeep) observe(last, d *broker.Durable, at time.Time) {
+	u.delayed, u.resting, u.lookedAt = 0, false, at
 	u.floorStuck = last.AckPending > 0 && d.AckFloor.Stream == last.AckFloor.Stream
 }
 

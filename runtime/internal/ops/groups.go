@@ -125,9 +125,7 @@ func (o *Ops) describe(g *group.Group) api.Group {
 	if b := g.Config().Breaker; b != nil {
 		d.Keyed = b.KeyBy.IsSet()
 	}
-	if g.Config().Exclusive() {
-		d.Active = o.opts.Fleet.Leader("group:" + st.Name)
-	}
+	d.Active = st.Active
 	hold, _ := o.opts.Fleet.Controls(st.Name).Check("", now, nil)
 	if d.Paused = hold.Paused; d.Paused && st.State == group.Paused {
 		d.Since = hold.Since.UTC() // which may be before this process started
