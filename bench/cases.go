@@ -10,6 +10,9 @@ import (
 const link = 20 * time.Millisecond
 
 var (
+	// For a handler that does nothing, wide/watermill finds one subscriber and a small window best.
+	leanWatermill = contender{name: watermill.name, peer: watermill.peer, workers: 1, window: 4000}
+
 	flawless  = contender{name: "no failures", breaker: tolerant}
 	fleetWide = contender{name: "fleet scope"}
 	typed     = contender{name: "handlers.JSON", handler: "decode"}
@@ -44,13 +47,13 @@ func versus(d load, a, b contender, t target) comparison {
 var targets = []benchmark{
 	{"target/drop", "`drop`, 128 B, explicit acks", comparison{
 		load{messages: 400_000},
-		[]contender{weir, loop, pool, watermill.on(0.6)},
-		[]goal{ratio(rate, weir, loop, atLeast(0.95)), ratio(cpu, weir, watermill, atMost(0.5)), excess(allocs, weir, loop, atMost(2))},
+		[]contender{weir, loop, pool, leanWatermill.on(0.6)},
+		[]goal{ratio(rate, weir, loop, atLeast(0.95)), ratio(cpu, weir, leanWatermill, atMost(0.5)), excess(allocs, weir, loop, atMost(2))},
 	}},
 	{"target/cumulative", "`drop`, 128 B, `ack: cumulative`; the bare loop and Watermill ack each message", comparison{
 		load{messages: 800_000},
-		[]contender{cumulative, ackAll, loop.on(0.5), watermill.on(0.3)},
-		[]goal{ratio(rate, cumulative, watermill, atLeast(2)), ratio(rate, cumulative, loop, none), ratio(rate, cumulative, ackAll, none)},
+		[]contender{cumulative, ackAll, loop.on(0.5), leanWatermill.on(0.3)},
+		[]goal{ratio(rate, cumulative, leanWatermill, atLeast(2)), ratio(rate, cumulative, loop, none), ratio(rate, cumulative, ackAll, none)},
 	}},
 	{"target/slow-handler", "A 10 ms handler, 256 workers", comparison{
 		load{messages: 50_000, workers: 256, sleep: 10 * time.Millisecond},
@@ -113,7 +116,7 @@ func wide() (cases []benchmark) {
 	add("dead-letters-100", "Every message is a dead letter", load{messages: 300_000}, burying(1).on(0.15), flawless)
 
 	var sweep []contender
-	for _, workers := range []int{4, 16, 64} {
+	for _, workers := range []int{1, 2, 4, 16} {
 		for _, window := range []int{4000, 100_000} {
 			name := fmt.Sprintf("%d subscribers, window %d", workers, window)
 			sweep = append(sweep, contender{name: name, peer: watermill.peer, workers: workers, window: window})
