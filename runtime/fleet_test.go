@@ -141,6 +141,27 @@ func TestAttemptRecordsGoWhenTheirMessagesAreSettled(t *testing.T) {
 	w.Eventually(func(t *assert.CollectT) { assert.Zero(t, attemptRecords(t, w)) })
 }
 
+func TestAttemptRecordsOfAnAbandonedReplayAreSwept(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	w.Service.Status(http.StatusBadRequest)
+	w.Publish("jobs.a", 0, 3)
+	w.Group("retry: {delays: [1h]}")
+	r := w.Start()
+	w.AwaitDrained("g")
+
+	w.Service.Status(http.StatusBadGateway)
+	r.Post("/api/v1/dead-letters/replay", `{"group": "g"}`)
+	w.Eventually(func(t *assert.CollectT) { assert.Equal(t, 3, attemptRecords(t, w)) })
+	job := weirtest.Get[struct{ Replays []struct{ ID string } }](t, r, "/api/v1/replays").Replays[0]
+	r.Post("/api/v1/replays/"+job.ID+"/cancel", `{}`)
+	r.Stop()
+
+	r = w.Start()
+	w.Eventually(func(t *assert.CollectT) { assert.Zero(t, attemptRecords(t, w)) })
+	assert.Len(t, r.Letters("g"), 3)
+}
+
 func TestWithoutKVTheStatusSaysSoAndOnlyFleetLimitsWait(t *testing.T) {
 	t.Parallel()
 	w := weirtest.New(t)

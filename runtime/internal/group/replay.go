@@ -3,8 +3,8 @@ package group
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -25,7 +25,6 @@ type replays struct {
 	ledger *fleet.Ledger // by the letter's sequence
 	bytes  *semaphore.Weighted
 	places *semaphore.Weighted // for letters that wait for their first call, and not behind a key
-	used   atomic.Bool
 
 	// Guarded by the session's mutex.
 	held      map[uint64]*item
@@ -64,7 +63,6 @@ func (s *session) offer(ctx context.Context, l *deadletter.Letter, seq uint64, d
 		r.places.Release(1)
 		return err
 	}
-	r.used.Store(true)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -110,4 +108,18 @@ func (r *replays) leave(it *item, settled bool) {
 	r.bytes.Release(it.guest.bytes)
 	delete(r.held, it.seq)
 	it.guest.done(settled)
+}
+
+// sweepReplays removes the records of replayed letters that have ended. A letter can be purged, or its job cancelled,
+// between two attempts, so once no job is left, no record is needed.
+func (s *session) sweepReplays(ctx context.Context) error {
+	jobs, err := s.g.deps.Letters.Jobs(ctx, s.g.name)
+	if err != nil || len(jobs) == 0 {
+		return err
+	}
+	floor := uint64(math.MaxUint64)
+	if slices.ContainsFunc(jobs, func(j deadletter.Job) bool { return !j.Finished() }) {
+		floor = 0
+	}
+	return s.replays.ledger.Sweep(ctx, floor)
 }

@@ -2,6 +2,7 @@ package group
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/weir/weir/runtime/internal/broker"
@@ -76,11 +77,7 @@ func (s *session) scan(now time.Time) {
 func (s *session) sweep(ctx context.Context, ackFloor uint64) {
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
-	err := s.ledger.Sweep(ctx, ackFloor)
-	if err == nil && s.replays.used.Load() {
-		err = s.replays.ledger.Sweep(ctx, 0)
-	}
-	if err != nil {
+	if err := errors.Join(s.ledger.Sweep(ctx, ackFloor), s.sweepReplays(ctx)); err != nil {
 		s.g.deps.Log.Debug("old attempt records are left for the next sweep", "error", err)
 	}
 }
