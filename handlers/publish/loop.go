@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -51,7 +52,7 @@ func (in *intake) passes(subject string) bool {
 func (g *loopGuard) before(ctx context.Context, subject string) error {
 	// This much needs no server. A filter that starts with a wildcard says too little about what its stream holds.
 	if slices.ContainsFunc(g.env.Subjects, func(filter string) bool {
-		return !strings.HasPrefix(filter, "*") && filter != ">" && matches(filter, subject)
+		return !strings.HasPrefix(filter, "*") && filter != ">" && server.SubjectMatchesFilter(subject, filter)
 	}) {
 		return g.refuse(subject)
 	}
@@ -136,21 +137,5 @@ func (g *loopGuard) lookUp(ctx context.Context) (*intake, error) {
 }
 
 func matchesAny(filters []string, subject string) bool {
-	return slices.ContainsFunc(filters, func(filter string) bool { return matches(filter, subject) })
-}
-
-func matches(filter, subject string) bool {
-	for {
-		want, filterRest, filterGoesOn := strings.Cut(filter, ".")
-		got, subjectRest, subjectGoesOn := strings.Cut(subject, ".")
-		switch {
-		case want == ">":
-			return true
-		case want != "*" && want != got:
-			return false
-		case !filterGoesOn || !subjectGoesOn:
-			return filterGoesOn == subjectGoesOn
-		}
-		filter, subject = filterRest, subjectRest
-	}
+	return slices.ContainsFunc(filters, func(filter string) bool { return server.SubjectMatchesFilter(subject, filter) })
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/weir/weir/runtime/internal/api"
 )
@@ -14,12 +15,7 @@ const blank = "-" // in a table's empty cell
 
 func number[N int | uint64](n N) string { return humanize.Comma(int64(n)) }
 
-func plural[N int | uint64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return number(n) + " " + noun
-}
+func plural[N int | uint64](n N, noun string) string { return english.Plural(int(n), noun, noun+"s") }
 
 // sequence is written without commas, to be pasted.
 func sequence(n uint64) string { return strconv.FormatUint(n, 10) }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 const (
@@ -31,18 +33,18 @@ func (s *session) condition(now time.Time) (State, string) {
 		working = working || now.Sub(s.upkeep.lastSuccess) < othersFlow
 		state, cause = p.explain(v, stuck.circuitKey, stuck.throttleKey, now)
 		if others > 0 {
-			cause += fmt.Sprintf("; %s waiting too", plural(others, "other key is", "other keys are"))
+			cause += fmt.Sprintf("; %s waiting too", english.Plural(others, "other key is", "other keys are"))
 		}
 	}
 	if n := s.count[onHold]; n > 0 {
-		state, cause = Idle, plural(n, "key is", "keys are")+" on hold until an operator retries or skips"
+		state, cause = Idle, english.Plural(n, "key is", "keys are")+" on hold until an operator retries or skips"
 	}
 
 	switch {
 	case s.phase != serving:
-		return Running, "stopping, with " + plural(s.pool.calls, "call", "calls") + " to finish"
+		return Running, "stopping, with " + english.Plural(s.pool.calls, "call", "calls") + " to finish"
 	case s.role != "" && s.doubt.active:
-		return Standby, "taking over: waiting for " + plural(max(0, s.doubt.missing), "pending message", "pending messages") +
+		return Standby, "taking over: waiting for " + english.Plural(max(0, s.doubt.missing), "pending message", "pending messages") +
 			" to come back, which can take ack_wait (" + d.AckWait.String() + "), or the rest of a delay from before the group was exclusive"
 	case s.whole.why == rateLimited:
 		return p.explain(s.whole.verdict, "", "", now)
@@ -51,7 +53,7 @@ func (s *session) condition(now time.Time) (State, string) {
 	case d.MaxAckPending > 0 && d.AckPending >= d.MaxAckPending && d.Pending > 0 && s.pool.calls == 0 && (!working || cause != ""):
 		return AckWindowFull, and(fmt.Sprintf("%d messages are pending, which is max_ack_pending, so no fresh ones come", d.AckPending), cause)
 	case s.pool.calls > 0 && now.Sub(s.upkeep.deadline) > lately:
-		return Running, and(plural(s.pool.calls, "call has", "calls have")+" outlasted the timeout and not returned", cause)
+		return Running, and(english.Plural(s.pool.calls, "call has", "calls have")+" outlasted the timeout and not returned", cause)
 	case working:
 		return Running, and(fmt.Sprintf("%d of %d workers busy", s.pool.calls, p.Concurrency), cause)
 	case s.waitingBytes() >= byteBudget:
@@ -63,7 +65,7 @@ func (s *session) condition(now time.Time) (State, string) {
 	case s.whole.why == filling:
 		return Idle, "waiting for a batch to fill"
 	case d.AckPending > 0 && s.upkeep.lookedAt.After(s.upkeep.lastSuccess), now.Before(s.upkeep.lastDue):
-		return Idle, plural(max(1, d.AckPending), "message is", "messages are") + " waiting for a retry, or running on other replicas"
+		return Idle, english.Plural(max(1, d.AckPending), "message is", "messages are") + " waiting for a retry, or running on other replicas"
 	}
 	return Idle, "no messages"
 }
@@ -145,13 +147,6 @@ func roughly(d time.Duration) string {
 		return strconv.Itoa(int(d.Seconds())) + " s"
 	}
 	return strconv.Itoa(int(d.Round(time.Minute).Minutes())) + " min"
-}
-
-func plural(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return strconv.Itoa(n) + " " + many
 }
 
 func and(a, b string) string     { return joined(a, "; ", b) }
