@@ -3,7 +3,6 @@ package handlers
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 )
 
 // Handler does a group's work. Most are made with [Func], [JSON], [Batch] or [JSONBatch].
@@ -18,13 +17,14 @@ type Handler interface {
 type Func func(ctx context.Context, m *Message) error
 
 // Handle runs f on each message in turn. In a batch of several, an error or a panic fails only its own message,
-// and those still waiting when ctx ends fail without running.
+// and those that don't get their turn run again, as [Turns] says.
 func (f Func) Handle(ctx context.Context, batch []*Message) error {
 	if len(batch) == 1 && batch[0].err == nil {
 		return f(ctx, batch[0])
 	}
+	var turns Turns
 	for m := range Runnable(batch) {
-		if err := f.isolate(ctx, m); err != nil {
+		if err := turns.Take(ctx, func() error { return f.isolate(ctx, m) }); err != nil {
 			m.Fail(err)
 		}
 	}
@@ -32,9 +32,6 @@ func (f Func) Handle(ctx context.Context, batch []*Message) error {
 }
 
 func (f Func) isolate(ctx context.Context, m *Message) (err error) {
-	if err := ctx.Err(); err != nil {
-		return fmt.Errorf("the batch ended before this message's turn: %w", err)
-	}
 	defer Recover(&err)
 	return f(ctx, m)
 }

@@ -34,6 +34,13 @@ func failures(batch []*handlers.Message) (indexes []int) {
 	return indexes
 }
 
+func errorsOf(batch []*handlers.Message) (errs []error) {
+	for _, m := range batch {
+		errs = append(errs, m.Err())
+	}
+	return errs
+}
+
 func obedient(ran *[]string) handlers.Func {
 	return func(_ context.Context, m *handlers.Message) error {
 		*ran = append(*ran, string(m.Data))
@@ -81,7 +88,30 @@ func TestFuncNeverPassesOverAMessageWhenTimeRunsOut(t *testing.T) {
 		return nil
 	}).Handle(ctx, batch))
 	assert.Equal(t, 1, calls)
-	assert.Equal(t, []int{1, 2}, failures(batch))
+	assert.Equal(t, []error{nil, handlers.ErrNotRun, handlers.ErrNotRun}, errorsOf(batch))
+}
+
+func TestFuncBlamesOnlyTheFirstMessageForRunningOutOfTime(t *testing.T) {
+	for slow, want := range map[string][]error{"1": {context.Canceled, handlers.ErrNotRun}, "2": {nil, handlers.ErrNotRun}} {
+		ctx, cancel := context.WithCancel(t.Context())
+		batch := messages("1", "2")
+		require.NoError(t, handlers.Func(func(ctx context.Context, m *handlers.Message) error {
+			if string(m.Data) == slow {
+				cancel()
+			}
+			return ctx.Err()
+		}).Handle(ctx, batch))
+		cancel()
+		assert.Equal(t, want, errorsOf(batch))
+	}
+}
+
+func TestFuncStopsAtAThrottleOrAFatalError(t *testing.T) {
+	for _, err := range []error{handlers.Throttle(errNo, 0), handlers.Fatal(errNo)} {
+		batch := messages("1", "2")
+		require.NoError(t, handlers.Func(func(context.Context, *handlers.Message) error { return err }).Handle(t.Context(), batch))
+		assert.Equal(t, []error{err, handlers.ErrNotRun}, errorsOf(batch))
+	}
 }
 
 func TestJSONBatchHoldsBackAKeyBehindAnUndecodablePayload(t *testing.T) {

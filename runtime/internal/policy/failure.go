@@ -44,6 +44,7 @@ type Failure struct {
 	RetryIn  time.Duration // the handler's choice of delay, or 0
 	Throttle time.Duration // positive exactly when the failure is throttled
 	Stack    string        // of a panic, for the log
+	NotRun   bool          // the message didn't get its turn in a batch
 }
 
 // Classify reduces an error that is not nil.
@@ -58,7 +59,7 @@ func Classify(err error) Failure {
 func classify(err error) (f Failure, broken error) {
 	defer handlers.Recover(&broken)
 	marks := handlers.MarksOf(err)
-	f = Failure{Classes: marks.Classes, Text: oneLine(err.Error()), RetryIn: marks.RetryIn}
+	f = Failure{Classes: marks.Classes, Text: oneLine(err.Error()), RetryIn: marks.RetryIn, NotRun: errors.Is(err, handlers.ErrNotRun)}
 	if p, ok := errors.AsType[*handlers.PanicError](err); ok {
 		f.Stack = string(p.Stack)
 	}
