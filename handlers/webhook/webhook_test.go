@@ -1,6 +1,8 @@
 package webhook_test
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -17,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/weir/weir/handlers"
+	"github.com/weir/weir/handlers/webhook"
 	"github.com/weir/weir/runtime/handlertest"
 )
 
@@ -70,6 +73,25 @@ func (s *service) handler(t *testing.T, options, group string) *handlertest.Harn
 	t.Helper()
 	options = strings.NewReplacer("SERVICE", s.URL, "ADDRESS", s.Listener.Addr().String()).Replace(options)
 	return handlertest.New(t, "webhook", options, handlertest.WithGroup(group))
+}
+
+// handle makes one call of a new handler, and returns what it said of each message.
+func handle(ctx context.Context, t *testing.T, opts webhook.Options, batchSize int, messages ...handlers.Message) (errs []error) {
+	t.Helper()
+	env := &handlers.Env{BatchSize: batchSize}
+	defer env.Close()
+	h, err := webhook.New(ctx, opts, env)
+	require.NoError(t, err, opts.URL)
+
+	batch := make([]*handlers.Message, len(messages))
+	for i := range messages {
+		batch[i] = &messages[i]
+	}
+	err = h.Handle(ctx, batch)
+	for _, m := range batch {
+		errs = append(errs, cmp.Or(m.Err(), err))
+	}
+	return errs
 }
 
 // answerRaw writes the request's body to the connection, in place of a response, and hangs up.

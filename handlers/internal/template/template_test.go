@@ -56,6 +56,10 @@ func TestRender(t *testing.T) {
 		{as("application/soap+xml"), `<a b="{{ header.V }}"/>`, `"><`, `<a b="&#34;&gt;&lt;"/>`},
 		{asURL, `https://h/{{ header.V }}?q={{ header.V }}`, "../a b?c#", "https://h/..%2Fa%20b%3Fc%23?q=..%2Fa%20b%3Fc%23"},
 		{asURL, `https://h/?q={{ header.V }}`, "", "https://h/?q="},
+		{asURL, `https://ü:p w@h/ä b|%2F%2{{ header.V }}?ü=a b&c[]=%`, "F", "https://%C3%BC:p%20w@h/%C3%A4%20b%7C%2F%252F?%C3%BC=a%20b&c[]=%25"},
+		{asURL, `https://u{{ header.V }}:{{ header.V }}@h/`, "a@b/", "https://ua%40b%2F:a%40b%2F@h/"},
+		{asURL, `https://u:{{ header.V }}@h/`, "a:b", "https://u:a%3Ab@h/"},
+		{asURL, `{{ header.V }}/{{ id }}`, "https://h/a b", "https://h/a%20b/id-1"},
 		{asURL, `https://{{ header.V }}.example.com/`, "acme", "https://acme.example.com/"},
 		{asURL, `{{ header.V }}/{{ id }}`, "https://h/a", "https://h/a/id-1"},
 		{template.Subject, `out.{{ header.V }}.{{ subject }}`, "a.b >\r\n", "out.a%2Eb%20%3E%0D%0A.orders.eu.placed"},
@@ -78,6 +82,8 @@ func TestAValueThatIsMissingOrUnfitIsPermanentAndNamed(t *testing.T) {
 		{asText, `{{ subject.4 }}`, "", "subject.4"},
 		{asURL, `https://h/{{ header.V }}`, "..", "header.V"},
 		{asURL, `https://h/{{ header.V }}`, "", "header.V"},
+		{asURL, `https://h/.{{ header.V }}`, ".", "header.V"},
+		{asURL, `https://{{ header.V }}:pw@h/`, "admin:s3cr3t", "header.V"},
 		{asURL, `https://{{ header.V }}.example.com`, "s3cr3t/", "header.V"},
 		{asURL, `{{ header.V }}`, "file:///s3cr3t", "header.V"},
 		{template.Header, `{{ header.V }}`, "s3cr3t\r\nB: c", "header.V"},
@@ -101,7 +107,7 @@ func TestBadTemplatesAreRefused(t *testing.T) {
 		{asText, []string{`{{ id`, `{{}}`, `{{ .Subject }}`, `{{ header }}`, `{{ subject.0 }}`, `{{ body. }}`, `{{ body.a[0] }}`, `{{ id | upper }}`}},
 		{asJSON, []string{`{"a": {{ id }}`, `"\{{ id }}"`, `1{{ attempt }}`, `{ {{ id }}: 1}`, `text`}},
 		{as("application/octet-stream"), []string{`{{ body }}`}},
-		{asURL, []string{``, `h/s3cr3t`, `ftp://h`, `http://`, `http://h:99999`, `http://u:s3cr3t@h/%zz`, `http://h/?a b`, `https://example.com{{ id }}`, `http{{ id }}://h`}},
+		{asURL, []string{``, `h/s3cr3t`, `ftp://h`, `http://`, `http://h:99999`, `http://u:s3cr3t@h h/`, "http://h/\n", `http://bücher.example`, `http://h/#{{ id }}`, `https://example.com{{ id }}`, `http{{ id }}://h`}},
 		{template.Header, []string{"a\nb"}},
 		{template.Subject, []string{``, `a..b`, `a.*`, `a.>`, `a b`}},
 	} {
@@ -116,6 +122,7 @@ func TestBadTemplatesAreRefused(t *testing.T) {
 func TestURLKnowsWhoChoosesTheHost(t *testing.T) {
 	for text, want := range map[string]bool{
 		`https://h/{{id}}`: false, `https://h?a={{id}}`: false, `https://h/?next=https://{{id}}`: false,
+		`https://{{id}}:{{key}}@h/`: false, `https://u@{{key}}/`: true, `https://{{key}}/@me`: true,
 		`{{header.U}}`: true, `https://{{key}}/`: true, `https://api-{{key}}.example.com`: true, `http://h:{{key}}/`: true,
 	} {
 		_, chosen, err := template.URL(text)

@@ -2,10 +2,12 @@ package template
 
 import (
 	"errors"
+	"fmt"
 	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 var (
@@ -13,6 +15,8 @@ var (
 	inAuthority = regexp.MustCompile(`^[^/?#]*://[^/?#]*$`)
 	// afterHost matches one that ends in what may be a whole host.
 	afterHost = regexp.MustCompile(`[A-Za-z0-9\]]$`)
+	// beforeHost matches the rest of a URL from inside its user or password.
+	beforeHost = regexp.MustCompile(`^[^/?#]*@`)
 
 	hostPart = regexp.MustCompile(`^[A-Za-z0-9_.:\[\]-]+$`)
 )
@@ -23,6 +27,9 @@ func URL(text string) (t *Template, chosenHost bool, err error) {
 	if t, err = parse(text, escapeSegment); err != nil {
 		return nil, false, err
 	}
+	for i, text := range t.texts {
+		t.texts[i] = string(appendEncoded(nil, text))
+	}
 	var sofar string // with stand-ins
 	for i := range t.holes {
 		sofar += t.texts[i]
@@ -30,12 +37,19 @@ func URL(text string) (t *Template, chosenHost bool, err error) {
 		switch after := t.texts[i+1]; {
 		case sofar == "":
 			t.holes[i].escape, chosenHost, standIn = escapeWholeURL, true, "https://host/"
+		case inAuthority.MatchString(sofar) && beforeHost.MatchString(strings.Join(t.texts[i+1:], standIn)):
+			t.holes[i].escape = escapeUser
+			if strings.Count(sofar, ":") > 1 { // the scheme's, and the password's
+				t.holes[i].escape = escapeQuery
+			}
 		case inAuthority.MatchString(sofar):
 			if afterHost.MatchString(sofar) && !strings.HasPrefix(after, ".") && !strings.HasPrefix(after, "-") {
 				return nil, false, errors.New(`a placeholder right after the host could change the host; put "/" before it`)
 			}
 			t.holes[i].escape, chosenHost = escapeHost, true
-		case strings.ContainsAny(sofar, "?#"):
+		case strings.Contains(sofar, "#"):
+			return nil, false, errors.New(`a placeholder after "#" would never be sent; write the "#" as %23`)
+		case strings.Contains(sofar, "?"):
 			t.holes[i].escape = escapeQuery
 		}
 		sofar += standIn
@@ -63,9 +77,35 @@ func ParseURL(text string) (*url.URL, error) {
 	return u, nil
 }
 
+// appendEncoded appends part of a URL, keeping its delimiters and escapes, and percent-encoding what a URL cannot hold.
+// One such character in a path makes net/url encode the path afresh, which turns a value's %2F into "/".
+// Control characters are left for ParseURL to refuse.
+func appendEncoded(dst []byte, text string) []byte {
+	for i, b := range []byte(text) {
+		if b >= utf8.RuneSelf || strings.IndexByte(" \"<>\\^`{|}", b) >= 0 || b == '%' && !startsWithEscape(text[i:]) {
+			dst = fmt.Appendf(dst, "%%%02X", b)
+		} else {
+			dst = append(dst, b)
+		}
+	}
+	return dst
+}
+
+func startsWithEscape(text string) bool {
+	_, err := url.PathUnescape(text[:min(3, len(text))])
+	return err == nil
+}
+
 func escapeWholeURL(dst []byte, v value) ([]byte, error) {
 	_, err := ParseURL(v.text)
-	return append(dst, v.text...), err
+	return appendEncoded(dst, v.text), err
+}
+
+func escapeUser(dst []byte, v value) ([]byte, error) {
+	if strings.Contains(v.text, ":") {
+		return nil, errors.New(`holds ":", which would end the user's name in basic authentication`)
+	}
+	return escapeQuery(dst, v)
 }
 
 func escapeHost(dst []byte, v value) ([]byte, error) {
