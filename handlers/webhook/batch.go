@@ -14,6 +14,7 @@ import (
 
 var (
 	permanent  = handlers.NewClass("permanent")
+	decode     = handlers.NewClass("decode")
 	errNotJSON = handlers.Permanent(handlers.Undecodable(errors.New("it is not JSON, so it cannot be sent in a batch's array")))
 )
 
@@ -28,14 +29,20 @@ type item struct {
 	json []byte
 }
 
+// round is the state of a batch that takes several requests.
+type round struct {
+	turns   handlers.Turns
+	stopped map[string]bool // keys with a message that has failed
+}
+
 func (w *webhook) sendBatch(ctx context.Context, batch []*handlers.Message) error {
 	parcels := w.pack(batch)
 	if len(parcels) == 1 {
 		return w.send(ctx, parcels[0].call(w.contentType))
 	}
-	stopped := make(map[string]bool)
+	r := &round{stopped: make(map[string]bool)}
 	for _, p := range parcels {
-		w.deliver(ctx, p, stopped)
+		w.deliver(ctx, p, r)
 	}
 	return nil
 }
@@ -76,19 +83,22 @@ func (w *webhook) pack(batch []*handlers.Message) []parcel {
 
 // deliver sends one of several parcels, without the ordered keys that have stopped, and fails only its own messages.
 // The runtime halves only a batch that failed whole, so a parcel that is refused for good is halved here.
-func (w *webhook) deliver(ctx context.Context, p parcel, stopped map[string]bool) {
-	p.items = slices.DeleteFunc(slices.Clone(p.items), func(it item) bool { return it.Ordered && stopped[it.Key] })
+func (w *webhook) deliver(ctx context.Context, p parcel, r *round) {
+	p.items = slices.DeleteFunc(slices.Clone(p.items), func(it item) bool { return it.Ordered && r.stopped[it.Key] })
 	if len(p.items) == 0 {
 		return
 	}
-	err := w.send(ctx, p.call(w.contentType))
-	if half := len(p.items) / 2; half > 0 && errors.Is(err, permanent) && !errors.Is(err, PrivateAddress) {
-		w.deliver(ctx, parcel{p.target, p.items[:half]}, stopped)
-		w.deliver(ctx, parcel{p.target, p.items[half:]}, stopped)
+	before := r.turns
+	err := r.turns.Take(ctx, func() error { return w.send(ctx, p.call(w.contentType)) })
+	refused := errors.Is(err, permanent) || errors.Is(err, decode)
+	if half := len(p.items) / 2; half > 0 && refused && !errors.Is(err, PrivateAddress) {
+		r.turns = before // the first half inherits the turn, or a timeout could leave no message to answer for it
+		w.deliver(ctx, parcel{p.target, p.items[:half]}, r)
+		w.deliver(ctx, parcel{p.target, p.items[half:]}, r)
 	} else if err != nil {
 		for _, it := range p.items {
 			it.Fail(err)
-			stopped[it.Key] = true
+			r.stopped[it.Key] = true
 		}
 	}
 }

@@ -1,6 +1,8 @@
 package webhook_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -10,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/handlers"
+	"github.com/weir/weir/handlers/webhook"
 	"github.com/weir/weir/runtime/handlertest"
 )
 
@@ -75,6 +78,52 @@ func TestOrderHoldsAcrossTargets(t *testing.T) {
 	got := h.SendBatch(batchOf("k.a=1 k.b=2 k.a=3 k.down=4 k.a=5 j.a=6")...)
 	assert.Equal(t, "[ack ack ack retry (http_502) in 1s rerun ack]", fmt.Sprint(got))
 	assert.Equal(t, []string{"/a[1]", "/b[2]", "/a[3]", "/down[4]", "/a[6]"}, s.summary())
+}
+
+func TestMessagesWithoutATurnAreNotRun(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ name, batch, sent, want string }{
+		{"throttled", "a=1 b=429 c=3 b=4", "[/a[1] /b[429,4]]", "[ok failed not_run failed]"},
+		{"fatal", "a=401 b=2", "[/a[401]]", "[failed not_run]"},
+		{"an ordinary failure", "a=502 b=2", "[/a[502] /b[2]]", "[failed ok]"},
+		{"out of time in the first", "a=999 b=2", "[/a[999]]", "[failed not_run]"},
+		{"out of time in a later one", "a=1 b=999 c=3", "[/a[1] /b[999]]", "[ok not_run not_run]"},
+		{"out of time in the only one", "a=999 a=2", "[/a[999,2]]", "[failed failed]"},
+		{"throttled in a half", "a=429 a=400 b=3", "[/a[429,400] /a[429]]", "[failed not_run not_run]"},
+		{"out of time in the first half", "a=999 a=400 b=3", "[/a[999,400] /a[999]]", "[failed not_run not_run]"},
+		{"refused as undecodable", "a=1 a=415 b=3", "[/a[1,415] /a[1] /a[415] /b[3]]", "[ok failed ok]"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			ctx, expire := context.WithCancel(t.Context())
+			defer expire()
+			s := serve(t, func(w http.ResponseWriter, r request) {
+				for _, status := range []int{400, 401, 415, 429, 502} {
+					if strings.Contains(r.body, fmt.Sprint(status)) {
+						w.WriteHeader(status)
+						return
+					}
+				}
+				if strings.Contains(r.body, "999") {
+					expire()
+					<-r.Context().Done()
+				}
+			})
+			opts := webhook.Options{URL: s.URL + "/{{ subject }}", Statuses: map[string]string{"415": "decode"}}
+			var got []string
+			for _, err := range handle(ctx, t, opts, 9, batchOf(c.batch)...) {
+				switch {
+				case err == nil:
+					got = append(got, "ok")
+				case errors.Is(err, handlers.ErrNotRun):
+					got = append(got, "not_run")
+				default:
+					got = append(got, "failed")
+				}
+			}
+			assert.Equal(t, c.want, fmt.Sprint(got))
+			assert.Equal(t, c.sent, fmt.Sprint(s.summary()))
+		})
+	}
 }
 
 func TestABatchMustBeJSON(t *testing.T) {
