@@ -126,6 +126,14 @@ func TestMessagesWithoutATurnAreNotRun(t *testing.T) {
 	}
 }
 
+func TestABatchOfGETsIsARequestEach(t *testing.T) {
+	t.Parallel()
+	s := serve(t, nil)
+	got := s.handler(t, `{url: "SERVICE/{{ subject }}", method: GET}`, `batch: {size: 9}`).SendBatch(batchOf("a=1 a=2 b=text")...)
+	assert.Equal(t, "[ack ack ack]", fmt.Sprint(got))
+	assert.Equal(t, []string{"/a", "/a", "/b"}, s.summary())
+}
+
 func TestABatchMustBeJSON(t *testing.T) {
 	t.Parallel()
 	_, err := handlertest.Open(t.Context(), "webhook", `{url: "http://example.com", headers: {Content-Type: text/csv}}`, handlertest.WithGroup(`batch: {size: 9}`))

@@ -118,6 +118,9 @@ func checkHeaderName(name string) error {
 	return nil
 }
 
+// bodiless reports whether requests have no body, and so no room for more than one message.
+func (b *blueprint) bodiless() bool { return b.method == http.MethodGet && b.body == nil }
+
 // oneTarget reports whether every message has the same target.
 func (b *blueprint) oneTarget() bool {
 	return b.fixedURL != nil && len(b.templated) == 0 && len(b.forward) == 0 && b.secretFile == nil

@@ -54,7 +54,7 @@ func New(_ context.Context, opts Options, env *handlers.Env) (handlers.Handler, 
 		return nil
 	})
 
-	if env.BatchSize <= 1 {
+	if env.BatchSize <= 1 || w.bodiless() {
 		return handlers.Func(w.sendOne), nil
 	}
 	if !template.IsJSONType(w.contentType) {
@@ -82,12 +82,11 @@ func (w *webhook) sendOne(ctx context.Context, m *handlers.Message) (err error) 
 	if c.body, err = w.content(in); err != nil {
 		return err
 	}
-	if w.body == nil {
+	if w.bodiless() {
+		c.body, c.contentType = nil, ""
+	} else if w.body == nil {
 		if own := m.HeaderValues("Content-Type"); len(own) > 0 && canPassOn(own[0]) {
 			c.contentType = own[0]
-		}
-		if w.method == http.MethodGet {
-			c.body, c.contentType = nil, ""
 		}
 	}
 	return w.send(ctx, &c)
