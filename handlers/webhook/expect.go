@@ -35,7 +35,7 @@ func newExpectations(fields map[string]string, p *problems) (all expectations) {
 	return all
 }
 
-// check says what it wanted and never what it found, which may echo a secret.
+// check names only the field: what it wanted and what it found may both be secrets.
 func (all expectations) check(ctx context.Context, body io.Reader) error {
 	document, err := io.ReadAll(io.LimitReader(body, maxResponse+1))
 	switch {
@@ -51,7 +51,7 @@ func (all expectations) check(ctx context.Context, body io.Reader) error {
 		case !found:
 			return UnexpectedResponse.Wrap(fmt.Errorf("the response has no field %s", e.name))
 		case got != e.want:
-			return UnexpectedResponse.Wrap(fmt.Errorf("the response's field %s is not %s", e.name, e.want))
+			return UnexpectedResponse.Wrap(fmt.Errorf("the response's field %s is not what expect_json asks for", e.name))
 		}
 	}
 	return nil

@@ -211,7 +211,7 @@ func TestAMappedStatusLosesItsDefaultMeaning(t *testing.T) {
 
 func TestErrorsHoldNoSecrets(t *testing.T) {
 	t.Parallel()
-	h := serve(t, answerRaw).handler(t, `{url: "http://s3cr3t:s3cr3t@ADDRESS/s3cr3t?s3cr3t", expect_json: {ok: true}}`, "")
+	h := serve(t, answerRaw).handler(t, `{url: "http://s3cr3t:s3cr3t@ADDRESS/s3cr3t?s3cr3t", expect_json: {ok: my-s3cr3t}}`, "")
 	for response, class := range map[string]string{
 		"":                                  "network",
 		"s3cr3t\r\n\r\n":                    "network",

@@ -3,7 +3,6 @@ package template
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"html"
 	"mime"
 	"strings"
@@ -23,7 +22,7 @@ func Body(text, contentType string) (*Template, error) {
 	case media == "text/plain" || !strings.Contains(text, "{{"):
 		return parse(text, func(dst []byte, v value) ([]byte, error) { return append(dst, v.text...), nil })
 	}
-	return nil, fmt.Errorf("values cannot be escaped for the Content-Type %q; use JSON, a form, XML, HTML or text/plain", contentType)
+	return nil, errors.New("values cannot be escaped for the Content-Type in headers; use JSON, a form, XML, HTML or text/plain")
 }
 
 // IsJSONType reports whether a Content-Type is JSON.

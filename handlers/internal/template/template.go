@@ -33,6 +33,7 @@ const quoted = `"(?:[^"\\]|\\.)*"`
 var placeholder = regexp.MustCompile(`^\{\{\s*((?:` + quoted + `|[^\s"{}|])+)\s*(?:\|\s*default\s+(` + quoted + `)\s*)?\}\}`)
 
 // parse splits text at its placeholders, and gives every one the same escaper.
+// Its errors quote nothing, since what looks like a placeholder may be part of a secret.
 func parse(text string, escape escaper) (*Template, error) {
 	t := &Template{}
 	for {
@@ -47,7 +48,7 @@ func parse(text string, escape escaper) (*Template, error) {
 		}
 		f, err := parseField(match[1], match[2])
 		if err != nil {
-			return nil, fmt.Errorf("{{ %s }}: %w", match[1], err)
+			return nil, fmt.Errorf("placeholder %d: %w", len(t.holes)+1, err)
 		}
 		t.texts, t.holes = append(t.texts, text[:start]), append(t.holes, hole{f, escape})
 		text = text[start+len(match[0]):]

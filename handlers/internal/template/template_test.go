@@ -107,8 +107,9 @@ func TestBadTemplatesAreRefused(t *testing.T) {
 		{asText, []string{`{{ id`, `{{}}`, `{{ .Subject }}`, `{{ header }}`, `{{ subject.0 }}`, `{{ body. }}`, `{{ body.a[0] }}`, `{{ id | upper }}`}},
 		{asJSON, []string{`{"a": {{ id }}`, `"\{{ id }}"`, `1{{ attempt }}`, `{ {{ id }}: 1}`, `text`}},
 		{as("application/octet-stream"), []string{`{{ body }}`}},
+		{as("multipart/mixed; key=s3cr3t"), []string{`{{ body }}`}},
 		{asURL, []string{``, `h/s3cr3t`, `ftp://h`, `http://`, `http://h:99999`, `http://u:s3cr3t@h h/`, "http://h/\n", `http://bücher.example`, `http://h/#{{ id }}`, `https://example.com{{ id }}`, `http{{ id }}://h`}},
-		{template.Header, []string{"a\nb"}},
+		{template.Header, []string{"a\nb", `Bearer a{{s3cr3t}}b`}},
 		{template.Subject, []string{``, `a..b`, `a.*`, `a.>`, `a b`}},
 	} {
 		for _, text := range c.texts {
