@@ -1,12 +1,16 @@
 package template
 
 import (
+	"bytes"
 	"encoding/json"
+	"encoding/xml"
 	"errors"
-	"html"
 	"mime"
 	"strings"
+	"unicode/utf8"
 )
+
+var errNotText = errors.New("is not UTF-8 text, which is all that this body can carry")
 
 // Body parses a template for a document of a media type: JSON, a form, XML, HTML or plain text.
 func Body(text, contentType string) (*Template, error) {
@@ -18,7 +22,7 @@ func Body(text, contentType string) (*Template, error) {
 	case media == "application/x-www-form-urlencoded":
 		return parse(text, escapeQuery)
 	case media == "text/html" || strings.HasSuffix(media, "/xml") || strings.HasSuffix(media, "+xml"):
-		return parse(text, func(dst []byte, v value) ([]byte, error) { return append(dst, html.EscapeString(v.text)...), nil })
+		return parse(text, escapeXML)
 	case media == "text/plain" || !strings.Contains(text, "{{"):
 		return parse(text, func(dst []byte, v value) ([]byte, error) { return append(dst, v.text...), nil })
 	}
@@ -45,7 +49,7 @@ func parseJSON(text string) (*Template, error) {
 			sample.WriteString("x") // invalid after a backslash, where a value could undo its own escaping
 		} else {
 			sample.WriteString("null")
-			t.holes[i].escape, t.holes[i].nullable = escapeJSONValue, true
+			t.holes[i].escape, t.holes[i].asJSON = escapeJSONValue, true
 		}
 	}
 	sample.WriteString(t.texts[len(t.holes)])
@@ -68,6 +72,9 @@ func endsInString(text string, inString bool) bool {
 }
 
 func escapeInString(dst []byte, v value) ([]byte, error) {
+	if !utf8.ValidString(v.text) {
+		return nil, errNotText
+	}
 	str, err := json.Marshal(v.text)
 	if err != nil {
 		return nil, err
@@ -76,9 +83,28 @@ func escapeInString(dst []byte, v value) ([]byte, error) {
 }
 
 func escapeJSONValue(dst []byte, v value) ([]byte, error) {
+	if !utf8.ValidString(v.text) {
+		return nil, errNotText
+	}
 	if v.json != "" {
 		return append(dst, v.json...), nil
 	}
 	str, err := json.Marshal(v.text)
 	return append(dst, str...), err
+}
+
+func escapeXML(dst []byte, v value) ([]byte, error) {
+	if !utf8.ValidString(v.text) {
+		return nil, errNotText
+	}
+	if strings.ContainsFunc(v.text, outsideXML) {
+		return nil, errors.New("holds a control character or a noncharacter, which XML and HTML cannot carry")
+	}
+	out := bytes.NewBuffer(dst)
+	err := xml.EscapeText(out, []byte(v.text))
+	return out.Bytes(), err
+}
+
+func outsideXML(r rune) bool {
+	return r < ' ' && r != '\t' && r != '\n' && r != '\r' || r == 0xFFFE || r == 0xFFFF
 }

@@ -35,12 +35,21 @@ type value struct {
 	json string // empty if the value is only text
 }
 
+// damaged reports whether decoding a JSON string put U+FFFD in place of half a surrogate pair.
+func (v value) damaged() bool {
+	if len(v.json) <= len(v.text) {
+		return false
+	}
+	n := strings.Count(v.text, "\ufffd")
+	return n > 0 && n > strings.Count(v.json, "\ufffd")+strings.Count(strings.ToLower(v.json), `\ufffd`)
+}
+
 // field is the inside of a placeholder.
 type field struct {
 	name     string
 	read     func(*Input) (value, error)
 	fallback *value
-	nullable bool // JSON's null is a value here; elsewhere it is a missing one
+	asJSON   bool // it lands as a JSON value, so null is a value and not a missing one
 }
 
 var (
@@ -50,11 +59,14 @@ var (
 
 func (f field) value(in *Input) (value, error) {
 	v, err := f.read(in)
-	if err == nil && v.json == "null" && (f.fallback != nil || !f.nullable) {
+	if err == nil && v.json == "null" && (f.fallback != nil || !f.asJSON) {
 		err = errMissing
 	}
 	if f.fallback != nil && errors.Is(err, errMissing) {
 		return *f.fallback, nil
+	}
+	if !f.asJSON && v.damaged() {
+		err = errors.New("holds half of a surrogate pair, which is not text")
 	}
 	return v, err
 }

@@ -2,6 +2,7 @@ package template_test
 
 import (
 	"encoding/json"
+	"encoding/xml"
 	"net/url"
 	"strings"
 	"testing"
@@ -54,6 +55,7 @@ func TestRender(t *testing.T) {
 		{asJSON, `[{{ header.V }}]`, "1, 2", `["1, 2"]`},
 		{as("application/x-www-form-urlencoded"), `a={{ header.V }}`, "b&c=d+", "a=b%26c%3Dd%2B"},
 		{as("application/soap+xml"), `<a b="{{ header.V }}"/>`, `"><`, `<a b="&#34;&gt;&lt;"/>`},
+		{as("text/xml"), `<a b="{{ header.V }}"/>`, "\t\r\n\ufffd😀", "<a b=\"&#x9;&#xD;&#xA;\ufffd😀\"/>"},
 		{asURL, `https://h/{{ header.V }}?q={{ header.V }}`, "../a b?c#", "https://h/..%2Fa%20b%3Fc%23?q=..%2Fa%20b%3Fc%23"},
 		{asURL, `https://h/?q={{ header.V }}`, "", "https://h/?q="},
 		{asURL, `https://ü:p w@h/ä b|%2F%2{{ header.V }}?ü=a b&c[]=%`, "F", "https://%C3%BC:p%20w@h/%C3%A4%20b%7C%2F%252F?%C3%BC=a%20b&c[]=%25"},
@@ -99,6 +101,36 @@ func TestAValueThatIsMissingOrUnfitIsPermanentAndNamed(t *testing.T) {
 	}
 }
 
+func TestABodyNeverCarriesDamagedText(t *testing.T) {
+	const refused = ""
+	for _, c := range []struct {
+		parse               parser
+		text, payload, want string
+	}{
+		{asJSON, `{{ body }}`, "\xff\x00", refused},
+		{asJSON, `"{{ body }}"`, "caf\xe9", refused},
+		{asJSON, `{{ body }}`, "[\"caf\xe9\"]", refused},
+		{asJSON, `{{ body.0 }}`, "[\"caf\xe9\"]", refused},
+		{asJSON, `"{{ body.0 }}"`, `["\ud83d"]`, refused},
+		{asURL, `http://h/{{ body.0 }}`, `["\ud83d"]`, refused},
+		{as("text/xml"), `{{ body.0 }}`, `["\u0000"]`, refused},
+		{as("text/xml"), `{{ body }}`, "\v", refused},
+		{as("text/xml"), `{{ body }}`, "\uffff", refused},
+		{as("text/html"), `{{ body }}`, "caf\xe9", refused},
+		{asJSON, `{{ body.0 }}`, `["\ud83d"]`, `"\ud83d"`},
+		{asJSON, `"{{ body.0 }}"`, `["\u0000\uFFFD` + "\ufffd" + `\ud83d\ude00"]`, `"\u0000` + "\ufffd\ufffd" + `😀"`},
+		{asText, `{{ body }}`, "\xff\x00", "\xff\x00"},
+	} {
+		parsed, err := c.parse(c.text)
+		require.NoError(t, err)
+		got, err := parsed.Render(&template.Input{Message: &handlers.Message{Data: []byte(c.payload)}})
+		assert.Equal(t, c.want, got, "%s of %q", c.text, c.payload)
+		if c.want == refused && assert.ErrorContains(t, err, "body") {
+			assert.Equal(t, []string{"permanent"}, handlers.MarksOf(err).Classes)
+		}
+	}
+}
+
 func TestBadTemplatesAreRefused(t *testing.T) {
 	for _, c := range []struct {
 		parse parser
@@ -133,16 +165,22 @@ func TestURLKnowsWhoChoosesTheHost(t *testing.T) {
 }
 
 func FuzzAValueStaysAValue(f *testing.F) {
-	for _, seed := range []string{`a`, `"},{"`, `\`, "a/../b?c=d&e#f", "%2F+ ", "\x00\xff\r\n", "{{ id }}", "a.*.>"} {
+	for _, seed := range []string{`a`, `"},{"`, `\`, "a/../b?c=d&e#f", "%2F+ ", "\x00\xff\r\n", "{{ id }}", "a.*.>", "<&\r\n"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, v string) {
 		document, err := render(t, asJSON, `[{{ header.V }}, "<{{ header.V }}>"]`, v)
-		require.NoError(t, err)
-		var list []string
-		require.NoError(t, json.Unmarshal([]byte(document), &list))
-		if utf8.ValidString(v) {
+		require.Equal(t, utf8.ValidString(v), err == nil)
+		if err == nil {
+			var list []string
+			require.NoError(t, json.Unmarshal([]byte(document), &list))
 			assert.Equal(t, []string{v, "<" + v + ">"}, list)
+		}
+
+		if document, err := render(t, as("text/xml"), `<a>{{ header.V }}</a>`, v); err == nil {
+			var text string
+			require.NoError(t, xml.Unmarshal([]byte(document), &text))
+			assert.Equal(t, v, text)
 		}
 
 		if text, err := render(t, asURL, `https://h/{{ header.V }}/z?q={{ header.V }}`, v); err == nil {
