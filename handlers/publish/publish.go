@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -17,6 +16,9 @@ import (
 func init() {
 	handlers.Register("publish", New, handlers.Doc("Stores each message in another stream, and acks it once that is confirmed."))
 }
+
+// Loop is the class of a message that was refused because it would come back to its own group.
+var Loop = relay.Loop
 
 // The server's refusals that jetstream has no names for.
 const (
@@ -35,18 +37,13 @@ type Options struct {
 // Validate reports every problem that shows without a connection.
 func (o Options) Validate() error {
 	_, err := relay.New(o.Subject, o.Headers)
-	if strings.ReplaceAll(o.Subject, " ", "") == "{{subject}}" {
-		err = errors.Join(err, handlers.OptionError{Key: "subject", Err: errors.New(
-			"would send each message back to its own group; add a prefix, as in archive.{{ subject }}")})
-	}
 	return err
 }
 
 type publisher struct {
-	relay  *relay.Relay
+	sender *relay.Sender
 	stream string
-	env    *handlers.Env
-	loops  *loopGuard
+	js     jetstream.JetStream
 }
 
 // New returns the handler. It fails if a fixed subject is known to lead back to the group.
@@ -55,49 +52,33 @@ func New(ctx context.Context, opts Options, env *handlers.Env) (handlers.Handler
 	if err != nil {
 		return nil, err
 	}
-	if env.NATS == nil || env.JetStream == nil {
-		return nil, relay.ErrNoConnection
-	}
-	subject, fixed := out.Subject.Constant()
-	p := &publisher{relay: out, stream: opts.Stream, env: env, loops: &loopGuard{env: env, fixed: fixed}}
-	if fixed {
-		// Any other error is the server being away, and each message is checked again.
-		if err := p.loops.before(ctx, subject); errors.Is(err, Loop) {
-			return nil, err
-		}
+	p := &publisher{stream: opts.Stream, js: env.JetStream}
+	if p.sender, err = out.Open(ctx, env); err != nil {
+		return nil, err
 	}
 	return handlers.Func(p.send), nil
 }
 
 func (p *publisher) send(ctx context.Context, m *handlers.Message) error {
-	msg, err := p.relay.Message(ctx, m)
+	msg, err := p.sender.Message(ctx, m)
 	if err != nil {
 		return err
 	}
-	if err := p.loops.stamp(m, msg); err != nil {
-		return err
-	}
-	if err := p.store(ctx, msg, m.ID); err != nil {
+	relay.Set(msg.Header, jetstream.MsgIDHeader, m.ID)
+	relay.Set(msg.Header, jetstream.ExpectedStreamHeader, p.stream)
+
+	if err := p.sender.Send(ctx, msg, p.store); err != nil {
 		return fmt.Errorf("publish to %s: %w", msg.Subject, err)
 	}
 	return nil
 }
 
-func (p *publisher) store(ctx context.Context, msg *nats.Msg, id string) error {
-	if !p.env.NATS.IsConnected() {
-		return relay.ErrDisconnected
-	}
-	if err := p.loops.before(ctx, msg.Subject); err != nil {
-		return err
-	}
-	relay.Set(msg.Header, jetstream.MsgIDHeader, id)
-	relay.Set(msg.Header, jetstream.ExpectedStreamHeader, p.stream)
-
-	ack, err := p.env.JetStream.PublishMsg(ctx, msg)
+func (p *publisher) store(ctx context.Context, msg *nats.Msg) error {
+	ack, err := p.js.PublishMsg(ctx, msg)
 	if err != nil {
 		return classify(ctx, err)
 	}
-	return p.loops.after(ctx, msg.Subject, ack)
+	return p.sender.Loops.After(ctx, msg.Subject, ack)
 }
 
 func classify(ctx context.Context, err error) error {

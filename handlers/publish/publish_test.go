@@ -88,6 +88,17 @@ func TestRefusalsAreClassified(t *testing.T) {
 	assert.Equal(t, []string{"error"}, send(`subject: out`, 0), "the stream is full")
 }
 
+func TestAFatalRefusalEndsABatch(t *testing.T) {
+	s, _ := start(t)
+	s.Stream("OUT", "out")
+	env := &handlers.Env{Stream: "TEST", Group: "test", NATS: s.Conn, JetStream: s.JetStream}
+	h := relaytest.Must(publish.New(t.Context(), publish.Options{Subject: "out", Stream: "OTHER"}, env))
+	batch := []*handlers.Message{{}, {}}
+	require.NoError(t, h.Handle(t.Context(), batch))
+	assert.Equal(t, []string{"fatal"}, handlers.MarksOf(batch[0].Err()).Classes)
+	assert.ErrorIs(t, batch[1].Err(), handlers.ErrNotRun)
+}
+
 func TestTheOwnStreamIsAllowedOutsideTheGroupsSubjects(t *testing.T) {
 	s, source := start(t)
 	h := handlertest.New(t, "publish", `subject: orders.{{ body }}`, handlertest.WithNATS(s.Conn), handlertest.WithGroup(`subjects: ["*.raw"]`))

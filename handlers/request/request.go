@@ -2,7 +2,9 @@
 package request
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,6 +12,7 @@ import (
 	"strconv"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nats.go/micro"
 
 	"github.com/weir/weir/handlers"
@@ -33,42 +36,42 @@ type Options struct {
 
 // Validate reports every problem that shows without a connection.
 func (o Options) Validate() error {
-	_, err := compile(o)
+	_, _, err := compile(o)
 	return err
 }
 
 type requester struct {
-	relay *relay.Relay
-	codes map[string]outcome.Outcome
-	env   *handlers.Env
+	sender *relay.Sender
+	codes  map[string]outcome.Outcome
+	env    *handlers.Env
 }
 
-func compile(o Options) (*requester, error) {
+func compile(o Options) (*relay.Relay, map[string]outcome.Outcome, error) {
 	out, err := relay.New(o.Subject, o.Headers)
-	r, errs := &requester{relay: out, codes: make(map[string]outcome.Outcome)}, []error{err}
+	codes, errs := make(map[string]outcome.Outcome), []error{err}
 	for _, code := range slices.Sorted(maps.Keys(o.Codes)) {
-		if r.codes[code], err = outcome.Parse(o.Codes[code]); err != nil {
+		if codes[code], err = outcome.Parse(o.Codes[code]); err != nil {
 			errs = append(errs, handlers.OptionError{Key: "codes." + code, Err: err})
 		}
 	}
-	return r, errors.Join(errs...)
+	return out, codes, errors.Join(errs...)
 }
 
-// New returns the handler.
-func New(_ context.Context, opts Options, env *handlers.Env) (handlers.Handler, error) {
-	r, err := compile(opts)
+// New returns the handler. It fails if a fixed subject is known to lead back to the group.
+func New(ctx context.Context, opts Options, env *handlers.Env) (handlers.Handler, error) {
+	out, codes, err := compile(opts)
 	if err != nil {
 		return nil, err
 	}
-	if env.NATS == nil {
-		return nil, relay.ErrNoConnection
+	r := &requester{codes: codes, env: env}
+	if r.sender, err = out.Open(ctx, env); err != nil {
+		return nil, err
 	}
-	r.env = env
 	return handlers.Func(r.send), nil
 }
 
 func (r *requester) send(ctx context.Context, m *handlers.Message) error {
-	msg, err := r.relay.Message(ctx, m)
+	msg, err := r.sender.Message(ctx, m)
 	if err != nil {
 		return err
 	}
@@ -76,24 +79,41 @@ func (r *requester) send(ctx context.Context, m *handlers.Message) error {
 	relay.Set(msg.Header, "Weir-Subject", m.Subject)
 	relay.Set(msg.Header, "Weir-Attempt", strconv.Itoa(m.Attempt))
 
-	if !r.env.NATS.IsConnected() {
-		return relay.ErrDisconnected
+	if err := r.sender.Send(ctx, msg, r.ask); err != nil {
+		return fmt.Errorf("request %s: %w", msg.Subject, err)
 	}
-	reply, err := r.env.NATS.RequestMsgWithContext(ctx, msg)
-	if err != nil {
-		return fmt.Errorf("request %s: %w", msg.Subject, relay.Classify(ctx, err))
-	}
-	return r.check(msg.Subject, reply.Header)
+	return nil
 }
 
-func (r *requester) check(subject string, reply nats.Header) error {
-	code, description := reply.Get(micro.ErrorCodeHeader), reply.Get(micro.ErrorHeader)
-	if code == "" && description == "" {
-		return nil
+func (r *requester) ask(ctx context.Context, msg *nats.Msg) error {
+	reply, err := r.env.NATS.RequestMsgWithContext(ctx, msg)
+	if err != nil {
+		return relay.Classify(ctx, err)
 	}
-	err := ServiceError.Wrap(fmt.Errorf("request %s: service error %.16q: %.200q", subject, code, description))
+	code, description := reply.Header.Get(micro.ErrorCodeHeader), reply.Header.Get(micro.ErrorHeader)
+	if code == "" && description == "" {
+		return r.checkAck(ctx, msg.Subject, reply.Data)
+	}
+	err = ServiceError.Wrap(fmt.Errorf("service error %.16q: %.200q", code, description))
 	if meaning, mapped := r.codes[code]; mapped {
 		return meaning.Apply(err, r.env.RetryDelay)
 	}
 	return err
+}
+
+// checkAck looks for a stream's answer: one that takes the subject replies as a service would.
+func (r *requester) checkAck(ctx context.Context, subject string, reply []byte) error {
+	var ack struct {
+		Stream string
+		Error  jetstream.APIError
+	}
+	switch {
+	case !bytes.Contains(reply, []byte(`"seq":`)), json.Unmarshal(reply, &ack) != nil, ack.Stream == "":
+		return nil
+	case ack.Error.ErrorCode != 0:
+		return fmt.Errorf("a stream answered, and refused it with error %d; use the publish handler for a stream", ack.Error.ErrorCode)
+	case ack.Stream == r.env.Stream:
+		return r.sender.Loops.Recheck(ctx, subject)
+	}
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nats.go/micro"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -14,7 +15,7 @@ import (
 
 	"github.com/weir/weir/handlers"
 	"github.com/weir/weir/handlers/internal/relaytest"
-	_ "github.com/weir/weir/handlers/request"
+	"github.com/weir/weir/handlers/request"
 	"github.com/weir/weir/runtime/handlertest"
 )
 
@@ -73,7 +74,7 @@ func TestTheRequestCarriesTheMessage(t *testing.T) {
 	assert.JSONEq(t, `{"tenant": "acme"}`, string(got.Data))
 	assert.Equal(t, nats.Header{
 		"Kept": {"1", "2"}, "Tenant": {"acme"}, "traceparent": {"00-a-b-01"},
-		"Idempotency-Key": {"test-1"}, "Weir-Subject": {"in"}, "Weir-Attempt": {"1"},
+		"Idempotency-Key": {"test-1"}, "Weir-Subject": {"in"}, "Weir-Attempt": {"1"}, "Weir-Via": {"TEST/test"},
 	}, got.Header)
 	assert.Len(t, original, 5, "the message is unchanged")
 }
@@ -88,7 +89,7 @@ func TestSilenceIsATimeout(t *testing.T) {
 
 func TestAMessageThatCannotBeSentIsPermanent(t *testing.T) {
 	s := start(t)
-	h := handlertest.New(t, "request", `subject: "{{ subject }}"`, handlertest.WithNATS(s.Conn))
+	h := handlertest.New(t, "request", `subject: "{{ subject }}.get"`, handlertest.WithNATS(s.Conn))
 	for name, m := range map[string]handlers.Message{
 		"no room for headers": {Data: make([]byte, s.Conn.MaxPayload())},
 		"long subject":        {Subject: strings.Repeat("a", 4090)},
@@ -105,6 +106,59 @@ func TestAnAbsentServerIsANetworkFailure(t *testing.T) {
 	defer conn.Close()
 	h := handlertest.New(t, "request", `subject: svc`, handlertest.WithNATS(conn))
 	assert.Equal(t, []string{"network"}, h.Send(handlers.Message{}).Classes)
+}
+
+func TestARequestThatTheGroupWouldConsumeIsRefused(t *testing.T) {
+	s := start(t)
+	source := s.Stream("TEST", "jobs.>")
+	_, err := handlertest.Open(t.Context(), "request", `subject: jobs.rpc`, handlertest.WithNATS(s.Conn))
+	assert.ErrorContains(t, err, "jobs.rpc leads back to group test")
+	_, err = handlertest.Open(t.Context(), "request", `subject: "{{ subject }}"`)
+	assert.ErrorContains(t, err, "options.subject: would send each message back")
+
+	h := handlertest.New(t, "request", `subject: jobs.{{ body }}`, handlertest.WithNATS(s.Conn))
+	assert.Equal(t, "dead_letter (loop)", h.Send(handlers.Message{Data: []byte("rpc")}).String())
+
+	h = handlertest.New(t, "request", `subject: svc`, handlertest.WithNATS(s.Conn))
+	s.Stream("TEST", "jobs.>", "svc")
+	for range 3 {
+		assert.Equal(t, []string{"loop", "fatal"}, h.Send(handlers.Message{}).Classes)
+	}
+	assert.EqualValues(t, 1, relaytest.Must(source.Info(t.Context())).State.Msgs)
+}
+
+func TestARequestThatComesBackGoesNoFurther(t *testing.T) {
+	h := handlertest.New(t, "request", `subject: svc`, handlertest.WithNATS(start(t).Conn))
+	assert.Equal(t, "dead_letter (loop)", h.Send(handlers.Message{Header: nats.Header{"Weir-Via": {"TEST/test"}}}).String())
+}
+
+func TestAStreamsRefusalIsNoReply(t *testing.T) {
+	s := start(t)
+	relaytest.Must(s.JetStream.CreateStream(t.Context(), jetstream.StreamConfig{Name: "FULL", Subjects: []string{"svc"}, MaxMsgs: 1, Discard: jetstream.DiscardNew}))
+	h := handlertest.New(t, "request", `subject: svc`, handlertest.WithNATS(s.Conn))
+	assert.Equal(t, "[ack retry (error) in 1s]", fmt.Sprint(h.SendBatch(handlers.Message{}, handlers.Message{})))
+}
+
+func TestAServiceMayReplyLikeTheSourceStream(t *testing.T) {
+	s := start(t)
+	s.Stream("TEST", "jobs.>")
+	relaytest.Must(s.Conn.Subscribe("svc", func(m *nats.Msg) { _ = m.Respond(m.Data) }))
+	h := handlertest.New(t, "request", `subject: svc`, handlertest.WithNATS(s.Conn))
+	assert.NoError(t, h.Send(handlers.Message{Data: []byte(`{"stream":"TEST","seq":1}`)}).Err)
+}
+
+func TestAThrottleEndsABatch(t *testing.T) {
+	s := start(t)
+	relaytest.Must(s.Conn.Subscribe("svc", func(m *nats.Msg) {
+		_ = m.RespondMsg(&nats.Msg{Header: nats.Header{micro.ErrorCodeHeader: {string(m.Data)}}})
+	}))
+	opts := request.Options{Subject: "svc", Codes: map[string]string{"429": "throttled"}}
+	h := relaytest.Must(request.New(t.Context(), opts, &handlers.Env{Stream: "TEST", NATS: s.Conn, JetStream: s.JetStream}))
+	batch := []*handlers.Message{{}, {Data: []byte("429")}, {}}
+	require.NoError(t, h.Handle(t.Context(), batch))
+	assert.NoError(t, batch[0].Err())
+	assert.ErrorIs(t, batch[1].Err(), request.ServiceError)
+	assert.ErrorIs(t, batch[2].Err(), handlers.ErrNotRun)
 }
 
 func TestBadOptions(t *testing.T) {

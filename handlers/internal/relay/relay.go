@@ -1,4 +1,4 @@
-// Package relay makes a new NATS message out of a consumed one, for the handlers that send over NATS.
+// Package relay makes a new NATS message out of a consumed one and guards its sending, for the handlers that send over NATS.
 package relay
 
 import (
@@ -25,15 +25,13 @@ var (
 	// NoResponders is the class of a subject that nothing listens on.
 	NoResponders = handlers.NewClass("no_responders")
 
-	// ErrNoConnection is a constructor's answer to an Env without NATS.
-	ErrNoConnection = errors.New("this handler needs a NATS connection")
-	// ErrDisconnected fails a send at once, where nats.go would keep it until the timeout.
-	ErrDisconnected = Network.Wrap(errors.New("not connected to NATS"))
+	// errDisconnected fails a send at once, where nats.go would keep it until the timeout.
+	errDisconnected = Network.Wrap(errors.New("not connected to NATS"))
 )
 
 // Relay holds the compiled subject and headers of outgoing messages.
 type Relay struct {
-	Subject *template.Template
+	subject *template.Template
 	headers map[string]*template.Template
 }
 
@@ -47,8 +45,11 @@ func New(subject string, headers map[string]handlers.Secret) (*Relay, error) {
 	}
 	r := &Relay{headers: make(map[string]*template.Template, len(headers))}
 	var err error
-	r.Subject, err = template.Subject(subject)
+	r.subject, err = template.Subject(subject)
 	note("subject", err)
+	if strings.ReplaceAll(subject, " ", "") == "{{subject}}" {
+		note("subject", errors.New("would send each message back to its own group; add a prefix, as in out.{{ subject }}"))
+	}
 	if len(subject) > maxSubject {
 		note("subject", fmt.Errorf("is longer than %d bytes", maxSubject))
 	}
@@ -61,19 +62,19 @@ func New(subject string, headers map[string]handlers.Secret) (*Relay, error) {
 	return r, errors.Join(errs...)
 }
 
-// Message returns m's payload and headers on the new subject, with the attempt's trace context and the configured
+// message returns m's payload and headers on the new subject, with the attempt's trace context and the configured
 // headers. It leaves out the Nats- headers, which a server would obey: a copied Nats-Msg-Id stores nothing,
 // and a copied Nats-Rollup empties a stream. It fails only with a permanent error.
-func (r *Relay) Message(ctx context.Context, m *handlers.Message) (*nats.Msg, error) {
+func (r *Relay) message(ctx context.Context, m *handlers.Message) (*nats.Msg, error) {
 	in := &template.Input{Message: m}
-	subject, err := r.Subject.Render(in)
+	subject, err := r.subject.Render(in)
 	if err != nil {
 		return nil, fmt.Errorf("subject: %w", err)
 	}
 	if len(subject) > maxSubject {
 		return nil, handlers.Permanent(fmt.Errorf("the subject made from this message is longer than %d bytes", maxSubject))
 	}
-	if written, _ := r.Subject.Constant(); written == "" && (subject[0] == '$' || strings.HasPrefix(subject, "_INBOX")) {
+	if written, _ := r.subject.Constant(); written == "" && (subject[0] == '$' || strings.HasPrefix(subject, "_INBOX")) {
 		return nil, handlers.Permanent(errors.New("the subject made from this message is one of the system's, starting with $ or _INBOX"))
 	}
 

@@ -1,4 +1,4 @@
-package publish
+package relay
 
 import (
 	"context"
@@ -14,23 +14,22 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/handlers"
-	"github.com/weir/weir/handlers/internal/relay"
 )
 
 // Loop is the class of a message that was refused because it would come back to its own group.
 var Loop = handlers.NewClass("loop")
 
 const (
-	// viaHeader lists the groups that have published a message.
+	// viaHeader lists the groups that have sent a message on.
 	viaHeader = "Weir-Via"
 
 	intakeLifetime = time.Minute
 	lookupTimeout  = 5 * time.Second
 )
 
-// loopGuard refuses a subject that the group would consume. What subjects cannot show, such as a way back through
+// LoopGuard refuses a subject that the group would consume. What subjects cannot show, such as a way back through
 // a mapping, a stream's sources or another group, it stops when the message arrives for the second time.
-type loopGuard struct {
+type LoopGuard struct {
 	env   *handlers.Env
 	fixed bool // every message has the same subject
 
@@ -48,8 +47,8 @@ func (in *intake) passes(subject string) bool {
 	return len(in.filter) == 0 || matchesAny(in.filter, subject)
 }
 
-// before checks a subject that is about to be published to.
-func (g *loopGuard) before(ctx context.Context, subject string) error {
+// before checks a subject that is about to be sent to.
+func (g *LoopGuard) before(ctx context.Context, subject string) error {
 	// This much needs no server. A filter that starts with a wildcard says too little about what its stream holds.
 	if slices.ContainsFunc(g.env.Subjects, func(filter string) bool {
 		return !strings.HasPrefix(filter, "*") && filter != ">" && server.SubjectMatchesFilter(subject, filter)
@@ -63,8 +62,8 @@ func (g *loopGuard) before(ctx context.Context, subject string) error {
 	return err
 }
 
-// after checks where a message was stored, since the source stream may have gained its subject lately.
-func (g *loopGuard) after(ctx context.Context, subject string, ack *jetstream.PubAck) error {
+// After checks where a message was stored, since the source stream may have gained its subject lately.
+func (g *LoopGuard) After(ctx context.Context, subject string, ack *jetstream.PubAck) error {
 	if ack.Stream != g.env.Stream {
 		return nil
 	}
@@ -76,8 +75,14 @@ func (g *loopGuard) after(ctx context.Context, subject string, ack *jetstream.Pu
 	return err
 }
 
+// Recheck refuses a subject that the source stream has gained lately, for a caller that cannot be sure who answered.
+func (g *LoopGuard) Recheck(ctx context.Context, subject string) error {
+	g.known.Store(nil)
+	return g.before(ctx, subject)
+}
+
 // refuse blames the message only if it had a say in the subject: a bad setting must not empty the backlog into dead letters.
-func (g *loopGuard) refuse(subject string) error {
+func (g *LoopGuard) refuse(subject string) error {
 	err := Loop.Wrap(fmt.Errorf("%s leads back to group %s, which would loop; choose another subject, or narrow the group's subjects", subject, g.env.Group))
 	if g.fixed {
 		return handlers.Fatal(err)
@@ -86,31 +91,33 @@ func (g *loopGuard) refuse(subject string) error {
 }
 
 // stamp adds the group to the outgoing message's trail, unless it is already there.
-func (g *loopGuard) stamp(in *handlers.Message, out *nats.Msg) error {
+func (g *LoopGuard) stamp(in *handlers.Message, out *nats.Msg) error {
 	self := g.env.Stream + "/" + g.env.Group
 	if slices.Contains(in.Header[viaHeader], self) {
-		return handlers.Permanent(Loop.Wrap(fmt.Errorf("group %s has already published this message, and it came back; break the loop", g.env.Group)))
+		return handlers.Permanent(Loop.Wrap(fmt.Errorf("group %s has already sent this message on, and it came back; break the loop", g.env.Group)))
 	}
 	out.Header[viaHeader] = append(slices.Clip(out.Header[viaHeader]), self)
 	return nil
 }
 
-func (g *loopGuard) intake(ctx context.Context) (*intake, error) {
+func (g *LoopGuard) intake(ctx context.Context) (*intake, error) {
 	if in := g.known.Load(); in != nil && time.Now().Before(in.expires) {
 		return in, nil
 	}
 	if !g.env.NATS.IsConnected() {
-		return nil, relay.ErrDisconnected
+		return nil, errDisconnected
 	}
 	in, err := g.lookUp(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("look up the subjects of %s, to rule out a loop: %w", g.env.Stream, relay.Classify(ctx, err))
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return &intake{}, nil // not kept: the stream may be about to be created
+	} else if err != nil {
+		return nil, fmt.Errorf("look up the subjects of %s, to rule out a loop: %w", g.env.Stream, Classify(ctx, err))
 	}
 	g.known.Store(in)
 	return in, nil
 }
 
-func (g *loopGuard) lookUp(ctx context.Context) (*intake, error) {
+func (g *LoopGuard) lookUp(ctx context.Context) (*intake, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	stream, err := g.env.JetStream.Stream(ctx, g.env.Stream)
