@@ -13,8 +13,9 @@ import (
 type Sender struct {
 	Loops *LoopGuard
 
-	relay *Relay
-	conn  *nats.Conn
+	relay   *Relay
+	conn    *nats.Conn
+	denials *denials
 }
 
 // Open returns a Sender that lasts as long as env. It fails if a fixed subject is known to lead back to the group.
@@ -23,7 +24,7 @@ func (r *Relay) Open(ctx context.Context, env *handlers.Env) (*Sender, error) {
 		return nil, errors.New("this handler needs a NATS connection")
 	}
 	subject, fixed := r.subject.Constant()
-	s := &Sender{Loops: &LoopGuard{env: env, fixed: fixed}, relay: r, conn: env.NATS}
+	s := &Sender{Loops: &LoopGuard{env: env, fixed: fixed}, relay: r, conn: env.NATS, denials: watchDenials(env)}
 	if fixed {
 		// Any other error is the server being away, and each message is checked again.
 		if err := s.Loops.before(ctx, subject); errors.Is(err, Loop) {
@@ -43,6 +44,7 @@ func (s *Sender) Message(ctx context.Context, m *handlers.Message) (*nats.Msg, e
 }
 
 // Send calls exchange, which sends out and waits for its answer, unless NATS is away or out would loop.
+// If the server denies the subject, exchange's context ends, and the error is fatal when every message would meet it.
 func (s *Sender) Send(ctx context.Context, out *nats.Msg, exchange func(context.Context, *nats.Msg) error) error {
 	if !s.conn.IsConnected() {
 		return errDisconnected
@@ -50,5 +52,13 @@ func (s *Sender) Send(ctx context.Context, out *nats.Msg, exchange func(context.
 	if err := s.Loops.before(ctx, out.Subject); err != nil {
 		return err
 	}
-	return exchange(ctx, out)
+	ctx, forget := s.denials.await(ctx, out.Subject)
+	defer forget()
+	switch err := exchange(ctx, out); {
+	case err == nil || !errors.Is(context.Cause(ctx), errDenied):
+		return err
+	case s.Loops.fixed:
+		return handlers.Fatal(errDenied)
+	}
+	return errDenied // not permanent: a missing grant must not empty the backlog into dead letters
 }

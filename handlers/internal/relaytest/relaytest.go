@@ -24,10 +24,13 @@ type Server struct {
 	dir    string
 }
 
-// Start returns a running server.
-func Start() *Server {
+// Start returns a running server, whose clients may not publish to the denied subjects.
+func Start(denied ...string) *Server {
 	s := &Server{dir: Must(os.MkdirTemp("", "relaytest"))}
-	s.server = Must(server.NewServer(&server.Options{JetStream: true, StoreDir: s.dir, DontListen: true, NoSigs: true}))
+	user := &server.User{Username: "test", Permissions: &server.Permissions{Publish: &server.SubjectPermission{Deny: denied}}}
+	s.server = Must(server.NewServer(&server.Options{
+		JetStream: true, StoreDir: s.dir, DontListen: true, NoSigs: true, Users: []*server.User{user}, NoAuthUser: user.Username,
+	}))
 	s.server.Start()
 	s.Conn = Must(nats.Connect("", nats.InProcessServer(s.server), nats.Timeout(time.Minute)))
 	s.JetStream = Must(jetstream.New(s.Conn))
