@@ -50,7 +50,7 @@ func NewMetrics() *Metrics {
 
 // Observe names what is read at each scrape. It is called once.
 func (m *Metrics) Observe(groups func() []*group.Group, f *fleet.Fleet, letters *deadletter.Store) {
-	m.circuits.fleet = f
+	m.circuits.fleet, m.circuits.groups = f, groups
 	m.Registry.MustRegister(m.circuits, &groupCollector{groups: groups, letters: letters})
 }
 

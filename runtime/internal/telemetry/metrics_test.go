@@ -128,3 +128,22 @@ func TestKeysInLabelsAreBounded(t *testing.T) {
 	assert.InDelta(t, 1, state("*"), 0)
 	assert.Less(t, strings.Count(r.Log(), "\n"), 100, "lines logged")
 }
+
+func TestSeriesGoWithTheirKeysAndTheirBreaker(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	w.Service.Status(http.StatusUnauthorized)
+	w.Group("circuit_breaker: {key_by: subject, pause_duration: 1h}")
+	r := w.Start()
+	reload := func(settings ...string) string {
+		w.Group(settings...)
+		r.Post("/api/v1/reload", "{}")
+		return scrape(t, r)
+	}
+	w.Publish("jobs.a", 0, 1)
+	w.Await("the key has opened", func() bool { return r.Metric(`weir_consumer_circuit_breaker_state{circuit="g:jobs.a"}`) == 1 })
+
+	assert.Contains(t, reload("circuit_breaker: {key_by: subject, pause_duration: 2h}"), `transitions_total{circuit="g:jobs.a",to="open"} 1`)
+	assert.NotContains(t, reload("circuit_breaker: {}"), `circuit="g:jobs.a"`)
+	assert.NotContains(t, reload(), `circuit="g`)
+}
