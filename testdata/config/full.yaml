@@ -42,7 +42,7 @@ rate_limits:
     token_bucket: {permits_per_second: 2.5}
     key_by: subject:2
     overrides:
-      Big.Tenant: {fixed_window: {permits: 1000, window: 1m}}
+      BigTenant: {fixed_window: {permits: 1000, window: 1m}}
 
 groups:
   orders:

@@ -22,10 +22,10 @@ func (l *loader) plan(root *node, spec *fileSpec) *Plan {
 		Log:             spec.Log,
 		ShutdownTimeout: spec.ShutdownTimeout,
 		Storage:         l.storage(root.get("storage"), spec.Storage, spec.Name),
-		Streams:         l.streams(root.get("streams"), spec.Streams),
 		tokenInFile:     nats.get("token").fromFile,
 		passwordInFile:  nats.get("password").fromFile,
 	}
+	p.Streams = l.streams(root.get("streams"), spec.Streams, reservedSubjects(p))
 	l.checkIdentifier(root.get("name"), 64)
 	l.checkDefaultOptions(root.get("defaults"), spec.Defaults.Handler)
 
@@ -136,17 +136,6 @@ func (l *loader) storage(n *node, s Storage, fleet string) Storage {
 	s.State.Bucket = cmp.Or(s.State.Bucket, "weir_"+fleet)
 	s.DeadLetters.Stream = cmp.Or(s.DeadLetters.Stream, "weir_"+fleet+"_dead_letters")
 	return s
-}
-
-func (l *loader) streams(n *node, streams map[string]Stream) []Stream {
-	for _, entry := range n.entries() {
-		l.checkToken(keyOf(entry), "stream's name")
-		l.checkSubjects(entry.get("subjects"), SubjectsOverlap)
-		stream := streams[entry.key]
-		stream.Name = entry.key
-		streams[entry.key] = stream
-	}
-	return valuesByKey(streams)
 }
 
 // checkSubjects checks a list of subjects, of which no two may clash.

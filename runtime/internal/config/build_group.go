@@ -49,7 +49,7 @@ func (l *loader) group(n *node, spec groupSpec, named policies) *Group {
 	}
 
 	if perKey := n.get("max_in_flight_per_key"); perKey.kind != absent && !g.PolicyKey().IsSet() && !mayHaveKey(n) {
-		l.add(perKey, "group %s has no key; add key_by to its circuit_breaker or rate_limit, or add order_by", quote(g.Name))
+		l.add(perKey, "group %s has no key; add key_by to its circuit_breaker or rate_limit", quote(g.Name))
 	}
 	if g.Batch.Size > g.MaxAckPending && !n.get("max_ack_pending").rejected {
 		l.add(n.get("batch").get("size"), "a batch of %d never fills under a max_ack_pending of %d; lower the size, or raise max_ack_pending",
@@ -165,10 +165,13 @@ func (l *loader) retry(spec retrySpec, written ...*node) Retry {
 }
 
 func (l *loader) rule(n *node, spec ruleSpec, group *node, retry retrySpec) Rule {
-	for _, key := range []string{"retry", "then"} {
+	for _, key := range retryKeys {
 		if n.has(key) && spec.Action != ActionRetry && spec.Action != "" {
 			l.add(n.get(key), "%s applies only with action: retry; remove it, or change the action", key)
 		}
+	}
+	if spec.Action == ActionRetry {
+		l.checkRetryRule(n, spec.When)
 	}
 	for _, key := range []string{"action", "then"} {
 		if action := n.get(key); action.text == string(ActionHold) && !group.has("order_by") {

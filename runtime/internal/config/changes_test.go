@@ -36,7 +36,7 @@ func TestEveryEditIsNoticed(t *testing.T) {
 		{"2.5}", "50}", limit + "permits_per_second 2.5 -> 50, burst_size 3 -> 50"},
 		{"subject:2", "subject:3", limit + "key_by changed"},
 		{"subject:2", "subject:2\n    scope: process", limit + "scope fleet -> process"},
-		{"Big.Tenant", "Other", limit + "overrides changed"},
+		{"BigTenant", "Other", limit + "overrides changed"},
 		{"permits: 100,", "permits: 9, segments_per_window: 2,", "rate limit orders/sliding_window/1h0m0s: permits 100 -> 9, segments_per_window 6 -> 2"},
 		{"[payments, {", "[{", group + "rate_limit [payments orders/sliding_window/1h0m0s] -> [orders/sliding_window/1h0m0s]"},
 		{"circuit_breaker: payments", "", group + "circuit_breaker payments -> (no breaker)"},

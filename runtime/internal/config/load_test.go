@@ -72,7 +72,7 @@ func TestEveryKeyReachesThePlan(t *testing.T) {
 			{
 				Name: "payments", Scope: Fleet, KeyBy: KeyExpr{subject: true, token: 2},
 				Rate:      resilience.Rate{Algorithm: resilience.TokenBucket, PermitsPerSecond: 2.5, Burst: 3},
-				Overrides: map[string]resilience.Rate{"Big.Tenant": {Algorithm: resilience.FixedWindow, Permits: 1000, Window: time.Minute}},
+				Overrides: map[string]resilience.Rate{"BigTenant": {Algorithm: resilience.FixedWindow, Permits: 1000, Window: time.Minute}},
 			},
 			{
 				Name: "orders/sliding_window/1h0m0s", Scope: Fleet,
@@ -89,7 +89,9 @@ func TestEveryKeyReachesThePlan(t *testing.T) {
 	assert.EqualExportedValues(t, want, got)
 	assert.True(t, want.Equal(got))
 	assert.Nil(t, p.Group("refunds"))
-	assert.Empty(t, p.Warnings)
+	for _, w := range p.Warnings {
+		assert.Contains(t, w.Message, "create", "only what `create: false` makes idle is warned of")
+	}
 }
 
 func TestBuiltInDefaults(t *testing.T) {

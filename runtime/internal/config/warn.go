@@ -12,6 +12,10 @@ func (l *loader) warnings(root *node, p *Plan) []Problem {
 		w.add(root.get("admin").get("listen"), "without tokens, this address serves only metrics and health checks; add admin.tokens for the Deck and the API")
 	}
 
+	if !p.Storage.Create {
+		warnOfIgnoredStorage(w, root.get("storage"))
+	}
+
 	streams := map[string]Stream{}
 	for _, s := range p.Streams {
 		streams[s.Name] = s
@@ -25,7 +29,11 @@ func (l *loader) warnings(root *node, p *Plan) []Problem {
 		warnOfRoutes(w, n, g)
 		warnOfRules(w, n, g)
 		warnOfLimits(w, n, g)
+		warnOfIgnoredSettings(w, n, g)
 		warnOfSubjects(w, n, streams[g.Stream])
+		for _, limit := range n.get("rate_limit").items() {
+			warnOfOverrides(w, limit)
+		}
 		if g.Breaker == nil {
 			if g.Retry.MaxAttempts > 1 {
 				w.add(keyOf(n), "it retries without a circuit breaker, so an outage spends every message's attempts; add circuit_breaker: {}")
@@ -43,6 +51,8 @@ func (l *loader) warnings(root *node, p *Plan) []Problem {
 			w.add(n, "no group uses this breaker; name it in a group's circuit_breaker, or remove it")
 		} else {
 			l.warnOfBreaker(w, n, groups)
+			warnOfIgnoredTrips(w, n)
+			warnOfOverrides(w, n)
 		}
 	}
 	used := map[string]bool{}
@@ -50,6 +60,7 @@ func (l *loader) warnings(root *node, p *Plan) []Problem {
 		used[limit.Name] = true
 	}
 	for _, n := range root.get("rate_limits").entries() {
+		warnOfOverrides(w, n)
 		if !used[n.key] {
 			w.add(n, "no group uses this limit; name it in a group's rate_limit, or remove it")
 		}
@@ -115,6 +126,7 @@ func warnOfRules(w *report, group *node, g *Group) {
 		if !slices.ContainsFunc(g.OnError[i].When, func(class string) bool { return !taken[class] }) {
 			w.add(n, "earlier rules take every class that this one names; remove it, or move it up")
 		}
+		warnOfIgnoredClasses(w, n, g.OnError[i], g)
 		for _, class := range g.OnError[i].When {
 			taken[class] = true
 		}
