@@ -266,3 +266,62 @@ func TestRolloutNeitherLosesMessagesNorFightsOverTheDurable(t *testing.T) {
 	assertHandledOnce(t, w, 100)
 	assert.Zero(t, w.Service.Count(weirtest.On("jobs.b"), func(c weirtest.Call) bool { return c.Path == "/old" }))
 }
+
+func TestLoweringAckWaitRunsNothingTwice(t *testing.T) {
+	t.Parallel()
+	for _, old := range []string{"stays", "drains", "is in error"} {
+		t.Run("the old replica "+old, func(t *testing.T) {
+			t.Parallel()
+			w := weirtest.New(t)
+			open := gated(w)
+			w.Publish("jobs.a", 0, 4)
+			w.Group("subjects: [jobs.a]", "ack_wait: 5m", "timeout: 5m")
+			r := w.Start()
+			awaitCalls(w, 4)
+
+			subjects := "subjects: [jobs.a]"
+			switch old {
+			case "drains":
+				r.Signal(syscall.SIGTERM)
+			case "is in error":
+				subjects = "subjects: [jobs.a, jobs.b]"
+			}
+			w.File = filepath.Join(t.TempDir(), "new.yaml")
+			w.Group(subjects, "ack_wait: 2s")
+			time.Sleep(2 * time.Second) // until the messages are overdue by the new value
+			w.Start()
+			w.Await("ack_wait has fallen", func() bool { return w.Durable("g").Config.AckWait == 2*time.Second })
+			time.Sleep(time.Second)
+
+			open()
+			w.AwaitDrained("g")
+			assertHandledOnce(t, w, 4)
+		})
+	}
+}
+
+func TestOnlyAReloadThatChangesTheSubjectsNarrows(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	oldFile := w.File
+	w.Group("subjects: [jobs.a]", "allow_narrowing: true")
+	old := w.Start()
+	w.File = filepath.Join(t.TempDir(), "new.yaml")
+	w.Group("subjects: [jobs.a, jobs.b, jobs.c]", "allow_narrowing: true")
+	w.Start()
+	old.AwaitState("g", "error", "")
+	widened := func() bool { return len(w.Durable("g").Config.FilterSubjects) == 3 }
+
+	w.File = oldFile
+	for _, other := range []string{"", "concurrency: 3"} {
+		w.Group("subjects: [jobs.a]", "allow_narrowing: true", other)
+		reload(old)
+		time.Sleep(2 * time.Second)
+		require.True(t, widened(), other)
+	}
+	old.AwaitState("g", "error", "skips those messages for good")
+
+	w.Group("subjects: [jobs.b]", "allow_narrowing: true")
+	reload(old)
+	w.Await("the filter is narrowed", func() bool { return !widened() })
+}

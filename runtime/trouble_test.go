@@ -242,3 +242,27 @@ func TestOneHungGroupHoldsUpNoOther(t *testing.T) {
 	}
 	assert.True(t, r.Ready())
 }
+
+func TestCumulativeGroupStopsWhileItsStreamRemovesOutOfOrder(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	w.Group("ack: cumulative")
+	r := w.Start()
+	w.Publish("jobs.a", 0, 1)
+	w.AwaitDrained("g")
+	stream, err := w.JS.Stream(t.Context(), weirtest.Stream)
+	require.NoError(t, err)
+	keepPerSubject := func(n int64) {
+		c := stream.CachedInfo().Config
+		c.MaxMsgsPerSubject = n
+		_, err := w.JS.UpdateStream(t.Context(), c)
+		require.NoError(t, err)
+	}
+
+	keepPerSubject(100)
+	w.Publish("jobs.a", 1, 1)
+	r.AwaitState("g", "error", "max_msgs_per_subject")
+	keepPerSubject(-1)
+	w.Publish("jobs.a", 2, 1)
+	w.AwaitDrained("g")
+}

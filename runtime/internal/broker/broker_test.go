@@ -30,7 +30,7 @@ func TestOpensWhileTheServerIsDownAndComesBack(t *testing.T) {
 	server.Stop()
 	b, logs := open(t, newPlan(server.URL()))
 	awaitDisconnected(t, b, "refused")
-	_, err := b.Bind(t.Context(), newGroup("billing"), true)
+	_, err := b.Bind(t.Context(), newGroup("billing"), nil, broker.Narrow)
 	require.ErrorContains(t, err, "not connected to NATS")
 
 	for range 2 {
@@ -102,13 +102,13 @@ func TestDomainAndInboxPrefix(t *testing.T) {
 	assert.True(t, strings.HasPrefix(b.Data.NewInbox(), "mine."))
 
 	require.NoError(t, b.EnsureStreams(t.Context(), plan))
-	_, err := b.Bind(t.Context(), newGroup("billing"), true)
+	_, err := b.Bind(t.Context(), newGroup("billing"), nil, broker.Narrow)
 	require.NoError(t, err)
 	kv, err := b.StateBucket(t.Context(), plan)
 	require.NoError(t, err)
 	_, err = kv.Put(t.Context(), "key", nil)
 	require.NoError(t, err)
-	_, err = b.Bind(t.Context(), newGroup("secret"), true)
+	_, err = b.Bind(t.Context(), newGroup("secret"), nil, broker.Narrow)
 	require.ErrorContains(t, err, "may not publish")
 	assert.Error(t, b.Denial("$JS.edge.API.CONSUMER.INFO.ORDERS.secret"))
 
@@ -128,7 +128,7 @@ func TestADomainBehindALeafNode(t *testing.T) {
 	plan.NATS.Domain = "hub"
 	b, _ := open(t, plan)
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
-		_, err := b.Bind(t.Context(), newGroup("billing"), true)
+		_, err := b.Bind(t.Context(), newGroup("billing"), nil, broker.Narrow)
 		assert.NoError(c, err)
 	}, patience, tick)
 	assert.Equal(t, "shop", hub.durableConfig("billing").Metadata["weir.fleet"])
@@ -151,10 +151,10 @@ func TestADeniedSubjectIsNamed(t *testing.T) {
 	require.NoError(t, b.EnsureStreams(t.Context(), &config.Plan{Streams: []config.Stream{{Name: "ORDERS", Subjects: []string{"orders.>"}}}}))
 
 	var denied *broker.DeniedError
-	_, err := b.Bind(t.Context(), newGroup("secret", "orders.paid"), true)
+	_, err := b.Bind(t.Context(), newGroup("secret", "orders.paid"), nil, broker.Narrow)
 	require.ErrorAs(t, err, &denied)
 	assert.Equal(t, "$JS.API.CONSUMER.CREATE.ORDERS.secret.orders.paid", denied.Subject)
-	_, err = b.Bind(t.Context(), newGroup("secret2", "orders.paid"), true)
+	_, err = b.Bind(t.Context(), newGroup("secret2", "orders.paid"), nil, broker.Narrow)
 	require.NoError(t, err)
 
 	for _, ack := range []string{"billing.1.1.1.9.0", "billing.1.2.2.9.0", "last.1.1.1.9.0"} {
@@ -166,7 +166,7 @@ func TestADeniedSubjectIsNamed(t *testing.T) {
 
 	b, _ = login("deaf")
 	for range 2 {
-		_, err = b.Bind(t.Context(), newGroup("billing"), true)
+		_, err = b.Bind(t.Context(), newGroup("billing"), nil, broker.Narrow)
 		require.ErrorContains(t, err, `may not subscribe to "_INBOX.`)
 	}
 }

@@ -46,13 +46,13 @@ func (b *Broker) conflicts(g *config.Group, stream jetstream.StreamConfig, c jet
 		mendable("priority_policy", "the durable serves only pulls from its priority groups")
 	}
 	switch added, removed := filterChange(g, stream, c); {
-	case len(removed) > 0 && !g.AllowNarrowing:
-		conflict := narrowing(removed)
+	case len(removed) > 0:
+		conflict := narrowing(g, removed)
 		if !b.mayUpdate(g, c) {
-			conflict.Remedy += ", with `adopt: true` as the durable is not Weir's"
+			conflict.Remedy += " and needs `adopt: true`, as the durable is not Weir's"
 		}
 		found = append(found, conflict)
-	case len(added)+len(removed) > 0:
+	case len(added) > 0:
 		mendable("subjects", fmt.Sprintf("the durable's filter is %v, not %v", filterOf(c).orAll(), g.Subjects))
 	}
 	return found
@@ -70,7 +70,8 @@ func obstacles(g *config.Group, stream jetstream.StreamConfig, c jetstream.Consu
 			"use `ack: explicit`"})
 	case g.Cumulative && removesOutOfOrder(stream) != "":
 		found = append(found, &Conflict{"ack", fmt.Sprintf("stream %s has %s, and when it removes a pending message the server "+
-			"takes that as an ack of all before it", stream.Name, removesOutOfOrder(stream)), "use `ack: explicit`"})
+			"takes that as an ack of all before it", stream.Name, removesOutOfOrder(stream)),
+			"take that setting off the stream, or use `ack: explicit`"})
 	case c.AckPolicy != ackPolicy(g):
 		found = append(found, &Conflict{"ack_policy",
 			fmt.Sprintf("the durable is %s, the group's `ack` needs %s, and the server cannot change that", c.AckPolicy, ackPolicy(g)),
@@ -109,16 +110,20 @@ func filterChange(g *config.Group, stream jetstream.StreamConfig, c jetstream.Co
 	return want.beyond(have, stored), have.beyond(want, stored)
 }
 
-func narrowing(removed subjects) *Conflict {
+func narrowing(g *config.Group, removed subjects) *Conflict {
+	how := "set `allow_narrowing: true`"
+	if g.AllowNarrowing {
+		how = "restart"
+	}
 	return &Conflict{"subjects", fmt.Sprintf("the durable's filter has %v, and these subjects would narrow it", removed),
-		"add that to `subjects`, or set `allow_narrowing: true` to skip those messages for good"}
+		"add that to `subjects`, or " + how + " to narrow it, which skips those messages for good"}
 }
 
 // updateConflicts lists all that keeps a durable which Weir may change from being brought in line.
-func updateConflicts(g *config.Group, stream jetstream.StreamConfig, c jetstream.ConsumerConfig) []*Conflict {
+func updateConflicts(g *config.Group, stream jetstream.StreamConfig, c jetstream.ConsumerConfig, reach Reach) []*Conflict {
 	found := obstacles(g, stream, c)
-	if _, removed := filterChange(g, stream, c); len(removed) > 0 && !g.AllowNarrowing {
-		found = append(found, narrowing(removed))
+	if _, removed := filterChange(g, stream, c); len(removed) > 0 && (!g.AllowNarrowing || reach < Narrow) {
+		found = append(found, narrowing(g, removed))
 	}
 	return found
 }

@@ -17,10 +17,10 @@ type Durable struct {
 	// StreamCreated tells one incarnation of the stream from the next, and Created one of the durable.
 	StreamCreated, Created time.Time
 
-	Filter             []string // empty for the whole stream
-	AckWait            time.Duration
-	MaxAckPending      int // -1 for no limit
-	MaxRequestBatch    int // 0 for no limit, as with the next two
+	Filter             []string      // empty for the whole stream
+	AckWait            time.Duration // or a lower one that has been announced
+	MaxAckPending      int           // -1 for no limit
+	MaxRequestBatch    int           // 0 for no limit, as with the next two
 	MaxRequestMaxBytes int
 	MaxRequestExpires  time.Duration
 	MaxWaiting         int
@@ -32,25 +32,31 @@ type Durable struct {
 	Delivered, AckFloor jetstream.SequenceInfo
 	RTT                 time.Duration // of the request that read it
 
-	settings jetstream.ConsumerConfig
-	stream   jetstream.Stream // as it was when the durable was bound
+	// Unfinished says that an update has only announced a lower AckWait, and must be repeated.
+	Unfinished bool
+
+	settings   jetstream.ConsumerConfig
+	stream     jetstream.Stream // as it was last read
+	streamSaid time.Time        // the creation time that the server reported when the durable was first bound
 }
+
+// Reach is how far Bind goes. Each includes those before it.
+type Reach uint8
+
+// The reaches.
+const (
+	Look   Reach = iota // one request, or two for a cumulative group, while the durable is the one last seen
+	Reread              // read the stream's settings again
+	Update              // bring a durable that is Weir's, or adopted, in line with the config, unless that narrows its filter
+	Narrow              // narrow it too, if the config allows that
+)
 
 // Bind finds a group's durable, creates it if it is missing, and checks that the group can keep its promises on it.
-// With update, it first brings a durable that is Weir's, or adopted, in line with the config.
+// last is what Bind returned before, or nil. If that durable was deleted, the new one keeps its filter, and with
+// `start_at: new` goes on where it left off.
 //
 // The error is a *Conflict when the group cannot run until someone acts, and ErrNoStream when its stream is missing.
-func (b *Broker) Bind(ctx context.Context, g *config.Group, update bool) (*Durable, error) {
-	return b.bind(ctx, g, nil, update)
-}
-
-// Refresh is Bind without update, and takes one request while the durable is the one that d describes. If that was
-// deleted, the new one keeps its filter, and with `start_at: new` goes on where it left off. d may be nil.
-func (b *Broker) Refresh(ctx context.Context, g *config.Group, d *Durable) (*Durable, error) {
-	return b.bind(ctx, g, d, false)
-}
-
-func (b *Broker) bind(ctx context.Context, g *config.Group, last *Durable, update bool) (*Durable, error) {
+func (b *Broker) Bind(ctx context.Context, g *config.Group, last *Durable, reach Reach) (*Durable, error) {
 	if last != nil && (last.Stream != g.Stream || last.Name != g.Name) {
 		last = nil
 	}
@@ -67,17 +73,22 @@ func (b *Broker) bind(ctx context.Context, g *config.Group, last *Durable, updat
 	}
 
 	d := &Durable{RTT: rtt}
-	if last != nil && last.Created.Equal(info.Created) {
-		d.stream, d.StreamCreated = last.stream, last.StreamCreated
-	} else {
+	known := last != nil && last.Created.Equal(info.Created)
+	if known {
+		d.stream, d.StreamCreated, d.streamSaid = last.stream, last.StreamCreated, last.streamSaid
+	}
+	// Cumulative acks are safe only under some of a stream's settings, which anyone may change.
+	if !known || reach >= Reread || g.Cumulative {
 		if d.stream, err = b.sourceStream(ctx, g.Stream); err != nil {
 			return nil, err
 		}
-		d.StreamCreated = streamCreated(d.stream.CachedInfo(), info)
+	}
+	if stream := d.stream.CachedInfo(); !known {
+		d.StreamCreated, d.streamSaid = streamCreated(stream, info), stream.Created
 	}
 
-	if update {
-		if info, err = b.updateDurable(ctx, g, d, info); err != nil {
+	if reach >= Update {
+		if info, err = b.updateDurable(ctx, g, d, info, reach); err != nil {
 			return nil, err
 		}
 	}
@@ -112,7 +123,7 @@ func (b *Broker) readDurable(ctx context.Context, g *config.Group) (info *jetstr
 func (d *Durable) describe(info *jetstream.ConsumerInfo) {
 	c := info.Config
 	d.Stream, d.Name, d.Created, d.settings = info.Stream, info.Name, info.Created, c
-	d.Filter, d.AckWait, d.MaxAckPending = filterOf(c), c.AckWait, c.MaxAckPending
+	d.Filter, d.AckWait, d.MaxAckPending = filterOf(c), shortestAckWait(c), c.MaxAckPending
 	d.MaxRequestBatch, d.MaxRequestMaxBytes, d.MaxRequestExpires = c.MaxRequestBatch, c.MaxRequestMaxBytes, c.MaxRequestExpires
 	d.MaxWaiting, d.InactiveThreshold = c.MaxWaiting, c.InactiveThreshold
 	d.Pending, d.AckPending, d.Delivered, d.AckFloor = info.NumPending, info.NumAckPending, info.Delivered, info.AckFloor

@@ -19,7 +19,7 @@ import (
 func TestBindCreatesTheDurable(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, natstest.Start(t))
-	_, err := f.Bind(t.Context(), newGroup("all"), true)
+	_, err := f.Bind(t.Context(), newGroup("all"), nil, broker.Narrow)
 	require.ErrorIs(t, err, broker.ErrNoStream)
 
 	stream := f.orders()
@@ -83,14 +83,14 @@ func TestDefaultsShrinkToFitLimits(t *testing.T) {
 	for _, name := range []string{"billing", "fresh"} {
 		written := newGroup(name)
 		written.MaxAckPending, written.MaxAckPendingSet = 801, true
-		_, err := f.Bind(t.Context(), written, true)
+		_, err := f.Bind(t.Context(), written, nil, broker.Narrow)
 		requireConflict(t, err, "max_ack_pending", "lower it")
 	}
 
 	require.NoError(t, f.js.DeleteStream(t.Context(), "ORDERS"))
 	f.orders(func(c *jetstream.StreamConfig) { c.ConsumerLimits.MaxAckPending, c.MaxConsumers = 700, 1 })
 	assert.Equal(t, 700, f.mustBind(newGroup("billing")).MaxAckPending)
-	_, err := f.Bind(t.Context(), newGroup("second"), true)
+	_, err := f.Bind(t.Context(), newGroup("second"), nil, broker.Narrow)
 	requireConflict(t, err, "max_consumers", "raise")
 }
 
@@ -118,7 +118,7 @@ func TestAFilterNarrowsOnlyWhenAllowed(t *testing.T) {
 		if tc.narrows {
 			g.AckWait = time.Hour
 			unchanged := f.durableConfig(name)
-			_, err := f.Bind(t.Context(), g, true)
+			_, err := f.Bind(t.Context(), g, nil, broker.Narrow)
 			requireConflict(t, err, "subjects", "allow_narrowing")
 			assert.Equal(t, unchanged, f.durableConfig(name))
 			g.AllowNarrowing = true
@@ -155,11 +155,11 @@ func TestAdoptConvertsWhatItCan(t *testing.T) {
 		c.Durable, c.Description = field, "theirs"
 		f.putDurable(c)
 		g := newGroup(field, "orders.*")
-		_, err := f.Bind(t.Context(), g, true)
+		_, err := f.Bind(t.Context(), g, nil, broker.Narrow)
 		requireConflict(t, err, field, "adopt: true")
 
 		g.Adopt = true
-		_, err = f.Bind(t.Context(), g, false)
+		_, err = f.Bind(t.Context(), g, nil, broker.Look)
 		requireConflict(t, err, field, "reload")
 		assert.Equal(t, g.AckWait, f.mustBind(g).AckWait)
 		assert.Equal(t, "theirs", f.durableConfig(field).Description)
@@ -174,7 +174,7 @@ func TestAdoptConvertsWhatItCan(t *testing.T) {
 	} {
 		g := newGroup(name)
 		g.Adopt = true
-		_, err := f.Bind(t.Context(), g, true)
+		_, err := f.Bind(t.Context(), g, nil, broker.Narrow)
 		requireConflict(t, err, want[0], want[1])
 	}
 	assert.Equal(t, "2", f.durableConfig("newer").Metadata["weir.v"])
@@ -187,7 +187,7 @@ func TestPriorityGroupsAndPauses(t *testing.T) {
 	for i, policy := range []jetstream.PriorityPolicy{jetstream.PriorityPolicyPinned, jetstream.PriorityPolicyOverflow} {
 		g := newGroup(fmt.Sprint("g", i))
 		f.putDurable(jetstream.ConsumerConfig{Durable: g.Name, PriorityPolicy: policy, PriorityGroups: []string{"a"}})
-		_, err := f.Bind(t.Context(), g, true)
+		_, err := f.Bind(t.Context(), g, nil, broker.Narrow)
 		requireConflict(t, err, "priority_policy", "adopt")
 
 		until := time.Now().Add(time.Hour)
@@ -214,7 +214,7 @@ func TestConflictsOfANewDurable(t *testing.T) {
 	} {
 		g := newGroup("second", "orders.b")
 		tc.change(g)
-		_, err := f.Bind(t.Context(), g, true)
+		_, err := f.Bind(t.Context(), g, nil, broker.Narrow)
 		requireConflict(t, err, tc.field, tc.remedy)
 	}
 }
@@ -238,7 +238,7 @@ func TestSubjectsOfMirrorsSourcesAndTransforms(t *testing.T) {
 		f.mustBind(g)
 		if tc.outside != "" {
 			g.Name, g.Subjects = "outside", []string{tc.outside}
-			_, err := f.Bind(t.Context(), g, true)
+			_, err := f.Bind(t.Context(), g, nil, broker.Narrow)
 			requireConflict(t, err, "subjects", "correct")
 		}
 	}

@@ -24,6 +24,7 @@ func (b *Broker) govern(g *config.Group, c jetstream.ConsumerConfig, streamCreat
 	}
 	c.Metadata = b.mark(c.Metadata)
 	c.Metadata[markStreamCreated] = streamCreated.UTC().Format(time.RFC3339Nano)
+	delete(c.Metadata, markAckWait)
 	return c
 }
 
@@ -90,7 +91,7 @@ func (b *Broker) createDurable(ctx context.Context, g *config.Group, last *Durab
 
 // resume is where the successor of a deleted durable starts, so as to skip nothing that d would have delivered.
 func (d *Durable) resume(stream *jetstream.StreamInfo) config.StartAt {
-	sameStream := stream.Created.Equal(d.stream.CachedInfo().Created) || olderThanItSays(stream)
+	sameStream := stream.Created.Equal(d.streamSaid) || olderThanItSays(stream)
 	// Until its first ack, a replicated durable may report a floor of zero wherever it began.
 	floorKnown := d.firstUnsettled() > 1 || d.settings.OptStartSeq > 0 || d.settings.DeliverPolicy == jetstream.DeliverAllPolicy
 	switch {
@@ -104,18 +105,31 @@ func (d *Durable) resume(stream *jetstream.StreamInfo) config.StartAt {
 }
 
 // updateDurable brings a durable in line with the config if Weir may change it. After a conflict nothing has changed.
-func (b *Broker) updateDurable(ctx context.Context, g *config.Group, d *Durable, info *jetstream.ConsumerInfo) (*jetstream.ConsumerInfo, error) {
+func (b *Broker) updateDurable(ctx context.Context, g *config.Group, d *Durable, info *jetstream.ConsumerInfo, reach Reach) (*jetstream.ConsumerInfo, error) {
 	if !b.mayUpdate(g, info.Config) {
 		return info, nil
 	}
-	if conflicts := updateConflicts(g, d.stream.CachedInfo().Config, info.Config); len(conflicts) > 0 {
+	if conflicts := updateConflicts(g, d.stream.CachedInfo().Config, info.Config, reach); len(conflicts) > 0 {
 		return nil, conflicts[0]
 	}
-	updated, err := b.writeDurable(ctx, g, info, b.govern(g, info.Config, d.StreamCreated))
-	if err == nil && updated != info {
-		b.log.Info("updated the durable", "group", g.Name, "changes", fmt.Sprint(differences(info.Config, updated.Config)))
+	want := b.govern(g, info.Config, d.StreamCreated)
+	d.Unfinished = giveNotice(info, &want)
+	updated, err := b.writeDurable(ctx, g, info, want)
+	if err != nil {
+		return nil, err
 	}
-	return updated, err
+
+	if changes := differences(info.Config, updated.Config); len(changes) > 0 {
+		b.log.Info("updated the durable", "group", g.Name, "changes", fmt.Sprint(changes))
+	}
+	if d.Unfinished && updated != info {
+		b.log.Info("ack_wait will fall in a few seconds, once the other replicas know", "group", g.Name, "ack_wait", g.AckWait)
+	}
+	if late := retriesPutOff(info, want.AckWait); late > 0 {
+		b.log.Warn("ack_wait has risen, so retries that are waiting at the server come back late, once",
+			"group", g.Name, "late_by", late, "pending", info.NumAckPending)
+	}
+	return updated, nil
 }
 
 // writeDurable creates a durable, or updates old unless nothing differs. The server's limit on max_ack_pending shows
@@ -125,7 +139,7 @@ func (b *Broker) writeDurable(ctx context.Context, g *config.Group, old *jetstre
 	if old != nil {
 		verb, write = "update", b.JS.UpdateConsumer
 	}
-	for old == nil || len(differences(old.Config, c)) > 0 {
+	for old == nil || len(differences(old.Config, c)) > 0 || old.Config.Metadata[markAckWait] != c.Metadata[markAckWait] {
 		consumer, err := request(ctx, b, "CONSUMER.CREATE."+g.Stream+"."+g.Name, func(ctx context.Context) (jetstream.Consumer, error) {
 			return write(ctx, g.Stream, c)
 		})

@@ -193,14 +193,14 @@ func (f *fixture) next(name string) jetstream.Msg {
 
 func (f *fixture) mustBind(g *config.Group) *broker.Durable {
 	f.t.Helper()
-	d, err := f.Bind(f.t.Context(), g, true)
+	d, err := f.Bind(f.t.Context(), g, nil, broker.Narrow)
 	require.NoError(f.t, err)
 	return d
 }
 
 func (f *fixture) mustRefresh(g *config.Group, d *broker.Durable) *broker.Durable {
 	f.t.Helper()
-	d, err := f.Refresh(f.t.Context(), g, d)
+	d, err := f.Bind(f.t.Context(), g, d, broker.Look)
 	require.NoError(f.t, err)
 	return d
 }

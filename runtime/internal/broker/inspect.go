@@ -153,11 +153,15 @@ func (b *Broker) inspectGroup(ctx context.Context, plan *config.Plan, g *config.
 func (b *Broker) inspectDurable(r *report, g *config.Group, stream jetstream.StreamConfig, info *jetstream.ConsumerInfo, maxAckPending int) {
 	have := info.Config
 	if b.mayUpdate(g, have) {
-		conflicts := updateConflicts(g, stream, have)
+		conflicts := updateConflicts(g, stream, have, Narrow)
 		r.conflicts(conflicts...)
 		want := b.govern(g, have, time.Time{})
 		want.MaxAckPending = maxAckPending
 		r.differences("the durable", differences(have, want), len(conflicts) == 0, "mend the group's errors")
+		if late := retriesPutOff(info, want.AckWait); late > 0 {
+			r.add(Warning, "accept that, or raise it when nothing is pending",
+				"ack_wait: raising it makes each retry that is waiting at the server come back %s late, once (pending: %d)", late, info.NumAckPending)
+		}
 	} else {
 		r.conflicts(b.conflicts(g, stream, have)...)
 		want := have

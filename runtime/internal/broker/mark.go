@@ -13,6 +13,7 @@ const (
 	markVersion       = "weir.v"
 	markFleet         = "weir.fleet"
 	markStreamCreated = "weir.stream_created" // durables only
+	markAckWait       = "weir.ack_wait"       // durables only, while a lower one is coming
 
 	version = "1"
 )

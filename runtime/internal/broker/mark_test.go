@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/runtime/internal/broker"
 	"github.com/weir/weir/runtime/internal/natstest"
 )
 
@@ -46,7 +47,7 @@ func TestStreamCreatedSurvivesLeaderChanges(t *testing.T) {
 		if err != nil || stream.CachedInfo().Cluster.Leader == "" {
 			return false
 		}
-		d, err := f.Bind(ctx, newGroup("billing"), false)
+		d, err := f.Bind(ctx, newGroup("billing"), nil, broker.Look)
 		if err != nil {
 			return false
 		}

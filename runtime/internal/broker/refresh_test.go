@@ -28,12 +28,12 @@ func TestRefreshNoticesChangesAndMakesNone(t *testing.T) {
 	for _, filter := range []string{"orders.>", "orders.b"} {
 		c.FilterSubject = filter
 		f.putDurable(c)
-		_, err := f.Refresh(t.Context(), g, d)
+		_, err := f.Bind(t.Context(), g, d, broker.Look)
 		requireConflict(t, err, "subjects", "allow_narrowing")
 	}
 	c.FilterSubject, c.MaxDeliver = "orders.a", 3
 	f.putDurable(c)
-	_, err := f.Refresh(t.Context(), g, d)
+	_, err := f.Bind(t.Context(), g, d, broker.Look)
 	requireConflict(t, err, "max_deliver", "reload")
 	assert.Equal(t, c, f.durableConfig("billing"))
 
@@ -77,7 +77,7 @@ func TestADeletedDurableSkipsNothing(t *testing.T) {
 			assert.Equal(t, "orders.2", f.next("billing").Subject())
 
 			require.NoError(t, f.js.DeleteStream(t.Context(), "ORDERS"))
-			_, err := f.Refresh(t.Context(), g, d)
+			_, err := f.Bind(t.Context(), g, d, broker.Look)
 			require.ErrorIs(t, err, broker.ErrNoStream)
 			f.orders(replicate)
 			f.publish("orders.again")

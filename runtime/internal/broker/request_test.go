@@ -38,7 +38,7 @@ func TestReplicasRacingToCreateAgree(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 				streamErr := f.EnsureStreams(ctx, f.plan)
 				bucket, bucketErr := f.StateBucket(ctx, f.plan)
-				d, bindErr := f.Bind(ctx, g, false)
+				d, bindErr := f.Bind(ctx, g, nil, broker.Look)
 				cancel()
 				err := errors.Join(streamErr, bucketErr, bindErr)
 				if _, conflict := errors.AsType[*broker.Conflict](err); conflict || time.Now().After(deadline) {
@@ -82,7 +82,7 @@ func bindAll(ctx context.Context, b *broker.Broker, groups int) error {
 	var binds errgroup.Group
 	for i := range groups {
 		binds.Go(func() error {
-			_, err := b.Bind(ctx, newGroup(fmt.Sprint("g", i), fmt.Sprint("orders.", i)), true)
+			_, err := b.Bind(ctx, newGroup(fmt.Sprint("g", i), fmt.Sprint("orders.", i)), nil, broker.Narrow)
 			return err
 		})
 	}

@@ -65,11 +65,34 @@ func (g *Group) watch(ctx context.Context, d *broker.Durable, bound *config.Grou
 		if s == nil {
 			continue
 		}
+		s.keepPace(d.AckWait)
 		wait = s.observe(d, began)
 		if time.Since(swept) > sweepEvery {
 			swept = time.Now()
 			s.sweep(ctx, d.AckFloor.Stream)
 		}
+	}
+}
+
+// trail follows AckWait alone, until ctx ends. A session that is draining still has deadlines to extend, and the
+// replica that replaces this one may shorten them.
+func (g *Group) trail(ctx context.Context, bound *config.Group) {
+	for g.pause(ctx, lookUnbound) {
+		if s := g.current(); s != nil {
+			if ackWait, err := g.deps.Broker.AckWait(ctx, bound); err == nil {
+				s.keepPace(ackWait)
+			}
+		}
+	}
+}
+
+// keepPace has the session extend its deadlines in time for ackWait, from its next step on and in any phase.
+func (s *session) keepPace(ackWait time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if d := *s.durable; ackWait < d.AckWait {
+		d.AckWait = ackWait
+		s.durable, s.upkeep.scanAt = &d, time.Time{}
 	}
 }
 
@@ -79,21 +102,21 @@ func sameDurable(a, b *broker.Durable) bool {
 
 // look reads the durable, creating it if need be, and records what it found for the status. last may be nil.
 func (g *Group) look(ctx context.Context, last *broker.Durable) (*broker.Durable, *config.Group, error) {
-	update := g.update.Swap(false) // before the config is read, so that no reload falls between the two
-	cfg := g.Config()
+	g.mu.Lock()
+	cfg, reach := g.setup.Group, g.owed
+	g.owed = broker.Look
+	g.mu.Unlock()
 	timed, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
 
-	var d *broker.Durable
-	var err error
-	if update || last == nil {
-		d, err = g.deps.Broker.Bind(timed, cfg, update)
-	} else {
-		d, err = g.deps.Broker.Refresh(timed, cfg, last)
+	d, err := g.deps.Broker.Bind(timed, cfg, last, reach)
+	g.mu.Lock()
+	if err != nil {
+		g.owed = max(g.owed, reach)
+	} else if d.Unfinished {
+		g.owed = max(g.owed, broker.Update)
 	}
-	if err != nil && update {
-		g.update.Store(true)
-	}
+	g.mu.Unlock()
 	if connected, _ := g.deps.Broker.Connected(); err != nil && (!connected || ctx.Err() != nil) {
 		g.Status()
 		return nil, cfg, err // which says nothing of the durable

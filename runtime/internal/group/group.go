@@ -8,8 +8,8 @@ package group
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -42,12 +42,12 @@ type Group struct {
 	name    string
 	counts  counters
 	recheck await.Signal // asks the watcher to look at the durable now
-	update  atomic.Bool  // the durable has yet to be brought in line with the config
 
 	mu      sync.Mutex // taken before a session's
 	setup   *setup
 	session *session
 	durable *broker.Durable
+	owed    broker.Reach // how far the next look must go
 	oldest  time.Time
 	unbound error  // why the durable can't be used, or can't be seen
 	fault   notice // a message can't be finished
@@ -58,9 +58,7 @@ type Group struct {
 // New returns a group that will run cfg with h. It takes over h, and closes it after its last message.
 // The fleet must already be configured with cfg's policies.
 func New(deps Deps, cfg *config.Group, h *Handlers) *Group {
-	g := &Group{deps: deps, name: cfg.Name, recheck: await.NewSignal(), setup: newSetup(deps.Fleet, cfg, h)}
-	g.update.Store(true)
-	return g
+	return &Group{deps: deps, name: cfg.Name, recheck: await.NewSignal(), setup: newSetup(deps.Fleet, cfg, h), owed: broker.Narrow}
 }
 
 // Config returns the settings in force.
@@ -85,18 +83,28 @@ func (g *Group) Apply(cfg *config.Group, h *Handlers) {
 		g.session.apply(g.setup)
 	}
 	old.handlers.release()
-	g.update.Store(true)
+	g.owed = max(g.owed, reachOf(old.Group, cfg))
 	g.askRecheck()
 }
 
-// Reapply is Apply for settings that haven't changed. A durable that someone has made unfit is changed back.
+// reachOf lets only a reload that is about the filter narrow it. Any other would undo what a newer revision has added.
+func reachOf(old, cfg *config.Group) broker.Reach {
+	if old.Stream == cfg.Stream && slices.Equal(old.Subjects, cfg.Subjects) && old.AllowNarrowing == cfg.AllowNarrowing && old.Adopt == cfg.Adopt {
+		return broker.Update
+	}
+	return broker.Narrow
+}
+
+// Reapply is Apply for settings that haven't changed. A durable that someone has made unfit is changed back,
+// but never narrowed.
 func (g *Group) Reapply() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.owed = max(g.owed, broker.Reread)
 	if g.unbound != nil {
-		g.update.Store(true)
-		g.askRecheck()
+		g.owed = max(g.owed, broker.Update)
 	}
+	g.askRecheck()
 }
 
 // Run consumes until ctx ends, then drains: running calls finish and are settled, and the rest goes back at once.
@@ -116,12 +124,15 @@ func (g *Group) Run(ctx, abort context.Context) {
 // consume serves d until ctx ends or the watcher finds that it must be bound again.
 func (g *Group) consume(ctx, abort context.Context, d *broker.Durable, cfg *config.Group) {
 	ctx, stop := context.WithCancel(ctx)
+	serving, served := context.WithCancel(context.WithoutCancel(ctx))
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
+	defer served()
 	defer stop()
 	watcher.Go(func() {
-		defer stop()
 		g.watch(ctx, d, cfg)
+		stop()
+		g.trail(serving, cfg)
 	})
 
 	if !cfg.Exclusive() {
