@@ -55,10 +55,10 @@ func (b *Breaker) Check(key string, now time.Time, w Waiter) Gate {
 
 func (b *Breaker) check(key string, now time.Time, w Waiter) Gate {
 	key = shortKey(key)
-	gate := Gate{Ramp: 1, Ticket: Ticket{key: key}}
-
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	key = b.governing(key)
+	gate := Gate{Ramp: 1, Ticket: Ticket{key: key}}
 	c := b.circuits[key]
 	if c == nil {
 		return gate
@@ -76,6 +76,20 @@ func (b *Breaker) check(key string, now time.Time, w Waiter) Gate {
 		b.blocked[c] = struct{}{}
 	}
 	return gate
+}
+
+// Governing returns the key of the circuit that Check asks for this one: itself, except for a while after a change of key_by.
+func (b *Breaker) Governing(key string) string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.governing(key)
+}
+
+func (b *Breaker) governing(key string) string {
+	if bare := b.circuits[""]; bare != nil && bare.AllKeys {
+		return ""
+	}
+	return key
 }
 
 // Current reports whether the circuit has not moved since the ticket was given. It never blocks.
@@ -105,6 +119,8 @@ func (b *Breaker) circuit(key string) *circuit {
 func (b *Breaker) moved(c *circuit, now time.Time) {
 	b.calm.end(c)
 	c.noteState(now)
+	unkeyed := c.Key == "" && b.listed && !b.config.KeyBy.IsSet()
+	c.AllKeys = c.Circuit.State != resilience.Closed && (c.AllKeys || unkeyed)
 	if state := c.Circuit.State; state != c.announced {
 		c.announced = state
 		if state == resilience.Closed {

@@ -20,6 +20,7 @@ func (b *Breaker) configure(cfg *config.Breaker) {
 	for key, s := range cfg.Overrides {
 		own.Overrides[shortKey(key)] = s
 	}
+	rekeyed := b.config != nil && b.config.KeyBy != cfg.KeyBy
 	b.config = &own
 	if store := b.f.store(cfg.Scope); store != b.store {
 		b.moveTo(store)
@@ -28,6 +29,9 @@ func (b *Breaker) configure(cfg *config.Breaker) {
 		b.circuit("")
 	}
 	now := time.Now()
+	if rekeyed {
+		b.pool(now)
+	}
 	for key, c := range b.circuits {
 		c.settings = b.settings(key)
 		epoch := c.Circuit.Epoch
@@ -35,6 +39,25 @@ func (b *Breaker) configure(cfg *config.Breaker) {
 			b.post(c, atOnce)
 		}
 		b.moved(c, now)
+	}
+}
+
+// pool replaces the open circuits of keys that mean nothing any more with one that stops all keys, until a probe passes.
+func (b *Breaker) pool(now time.Time) {
+	for key, c := range b.circuits {
+		if c.Circuit.State == resilience.Closed {
+			continue
+		}
+		bare := b.circuit("")
+		bare.AllKeys, bare.LastFailure = true, bare.LastFailure.merge(c.LastFailure)
+		if key != "" {
+			if bare.Circuit.Trip(now); c.Circuit.Held {
+				bare.Circuit.HoldOpen(now)
+			}
+			c.Circuit.Close(now)
+			b.post(c, eventually)
+		}
+		b.post(bare, atOnce)
 	}
 }
 

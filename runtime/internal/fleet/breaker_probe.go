@@ -16,7 +16,7 @@ func (b *Breaker) ClaimProbe(ctx context.Context, key, message string) (Ticket, 
 	if !b.Check(key, time.Now(), nil).ProbeFree {
 		return Ticket{}, false
 	}
-	t, claimed := Ticket{Probe: true, key: strings.Clone(shortKey(key))}, false
+	t, claimed := Ticket{Probe: true, key: strings.Clone(b.Governing(shortKey(key)))}, false
 	claim := func(r *circuitRecord, s resilience.BreakerSettings) error {
 		now := time.Now().Round(0)
 		lease := resilience.Lease{Holder: b.f.replica, Since: now, Until: now.Add(leaseTerm)}

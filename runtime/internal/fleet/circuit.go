@@ -20,6 +20,7 @@ type circuitRecord struct {
 	Breaker     string             `json:"breaker"`
 	Key         string             `json:"key,omitzero"`
 	Circuit     resilience.Breaker `json:"circuit"`
+	AllKeys     bool               `json:"all_keys,omitzero"` // it is open from before a change of key_by, and stops every key until it closes
 	LastFailure failureNote        `json:"last_failure,omitzero"`
 	LastSetback time.Time          `json:"last_setback,omitzero"` // the last call that did not succeed, counted or not
 	LastSuccess time.Time          `json:"last_success,omitzero"`
@@ -97,6 +98,7 @@ func (c *circuit) rebase(stored circuitRecord, rev uint64) {
 		c.Timeline = stored.Timeline
 	}
 	c.rev, c.base = rev, stored.Circuit.Epoch
+	c.AllKeys = c.AllKeys || stored.AllKeys && stored.Circuit.State != resilience.Closed
 	c.LastFailure = stored.LastFailure.merge(c.LastFailure)
 	c.LastSetback = latest(c.LastSetback, stored.LastSetback)
 	c.LastSuccess = latest(c.LastSuccess, stored.LastSuccess)
