@@ -38,6 +38,7 @@
 //
 // A batch handler that returns an error fails the whole batch. To fail one message, call [Message.Fail] and return nil.
 // Under `order_by`, a key's messages after a failed one run again later, so leave them undone; [Runnable] does that.
+// If it makes several requests in turn, [Turns] spares the messages that the time runs out for.
 //
 // The context ends at the group's `timeout`. A handler that ignores it keeps its worker and its message until it
 // returns. Returning nil late is still a success; any error returned late also has the class timeout.

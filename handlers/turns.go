@@ -5,8 +5,8 @@ import (
 	"errors"
 )
 
-// ErrNotRun, given to [Message.Fail], says that a message of a batch didn't get its turn. It runs again at once, and
-// spends no attempt. When that is said of every message in a call, it is an ordinary failure.
+// ErrNotRun is given to [Message.Fail] for a message of a batch that didn't get its turn. It runs again at once, and
+// spends no attempt. When that is said of every message in a call, the first has failed.
 var ErrNotRun = errors.New("the batch ended before this message had its turn")
 
 // Turns is for a handler that works through a batch in several requests, one after another, as [Func] does.

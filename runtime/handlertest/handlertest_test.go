@@ -110,6 +110,13 @@ func TestAnOrderedKeyWaitsBehindItsFailure(t *testing.T) {
 	}
 }
 
+func TestMessagesWithoutATurnRunAgain(t *testing.T) {
+	t.Parallel()
+	h := handlertest.New(t, "script", "", handlertest.WithGroup("batch: {size: 3}"))
+	got := h.SendBatch(message("a", "ok"), message("a", "slow down"), message("a", "ok"))
+	assert.Equal(t, "[ack retry (throttled) in 7s rerun]", fmt.Sprint(got))
+}
+
 func TestRoutesChooseTheHandler(t *testing.T) {
 	t.Parallel()
 	h := handlertest.New(t, "script", "", handlertest.WithGroup(`routes: [{subject: "noise.>", handler: drop}]`))

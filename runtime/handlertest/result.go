@@ -18,7 +18,7 @@ const (
 	Discard           = Action(config.ActionDiscard)
 	Hold              = Action(config.ActionHold)
 
-	// Rerun is for a message behind one of its ordered key that failed. It runs again in its turn, at no attempt.
+	// Rerun is for a message that had no turn, or is behind one of its ordered key that failed. It runs again at no attempt.
 	Rerun Action = "rerun"
 )
 

@@ -86,12 +86,14 @@ func (r run) call(route int, batch []*handlers.Message) {
 	}
 
 	failed := make(map[string]bool)
-	for _, m := range batch {
-		if m.Ordered && failed[m.Key] {
-			r.stopped[m.Key] = true
+	hadATurn := func(m *handlers.Message) bool { return !errors.Is(cmp.Or(m.Err(), err), handlers.ErrNotRun) }
+	for i, m := range batch {
+		own := cmp.Or(m.Err(), err)
+		if m.Ordered && failed[m.Key] || errors.Is(own, handlers.ErrNotRun) && (i > 0 || slices.ContainsFunc(batch, hadATurn)) {
+			failed[m.Key], r.stopped[m.Key] = true, true
 			continue
 		}
-		result := r.judge(m, cmp.Or(m.Err(), err))
+		result := r.judge(m, own)
 		r.results[m] = result
 		failed[m.Key] = result.Action != Ack
 		r.stopped[m.Key] = result.Action == Retry || result.Action == Hold
