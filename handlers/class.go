@@ -17,7 +17,7 @@ var (
 
 	classesMu sync.Mutex
 	classes   = map[string]bool{
-		"error": true, "timeout": true, "crash": true, "expired": true, "unrouted": true, "skipped": true,
+		"error": true, "timeout": true, "crash": true, "expired": true, "unrouted": true,
 	}
 
 	classPermanent = NewClass("permanent")

@@ -1,6 +1,7 @@
 package runtime_test
 
 import (
+	"context"
 	"net/http"
 	"testing"
 	"time"
@@ -77,14 +78,35 @@ func TestBadMessagesReachTheDeadLettersPastAHealthyBacklog(t *testing.T) {
 	}
 }
 
+// failAroundSuccesses starts a replica on which some messages get a 502, others succeed, and the first get a 502 again.
+// From then on there is no other traffic, and they get the given status.
+func failAroundSuccesses(w *weirtest.World, bad, good, then int) *weirtest.Replica {
+	others, othersDone := context.WithCancel(w.T.Context())
+	defer othersDone()
+	w.Service.Answer(func(c weirtest.Call) int {
+		switch {
+		case c.Subject == "jobs.good":
+			return http.StatusOK
+		case c.Attempt > 2:
+			return then
+		case c.Attempt == 2:
+			<-others.Done()
+		}
+		return http.StatusBadGateway
+	})
+	w.Publish("jobs.bad", 0, bad)
+	r := w.Start()
+	awaitCalls(w, 2*bad)
+	w.Publish("jobs.good", bad, good)
+	w.Await("the others succeed", func() bool { return r.Outcomes("g", "ack") == good })
+	return r
+}
+
 func TestBadMessagesLeftAloneStillReachTheDeadLetters(t *testing.T) {
 	t.Parallel()
 	w := weirtest.New(t)
-	w.Publish("jobs.bad", 1000, 3)
-	w.Publish("jobs.good", 0, 20)
-	w.Service.Answer(failing(http.StatusInternalServerError, "jobs.bad"))
-	w.Group("concurrency: 1", "circuit_breaker: {pause_duration: 1h}", "retry: {max_attempts: 8, delays: [300ms, 10ms]}")
-	r := w.Start()
+	w.Group("circuit_breaker: {pause_duration: 1h}", "retry: {max_attempts: 8, delays: [10ms]}")
+	r := failAroundSuccesses(w, 3, 16, http.StatusBadGateway)
 
 	w.AwaitDrained("g")
 	assert.Len(t, r.Letters("g"), 3)
@@ -189,4 +211,59 @@ func TestRampUpStartsFromOneCall(t *testing.T) {
 	w.AwaitDrained("g")
 	require.Equal(t, 30, w.Service.Count(weirtest.OK))
 	assert.LessOrEqual(t, mostAtOnce(w.Service.Calls()), 2)
+}
+
+func TestOneSuccessDoesNotExcuseAnOutage(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ successes, then int }{
+		"the same failure after one success": {1, http.StatusBadGateway},
+		"another failure after many":         {16, http.StatusServiceUnavailable},
+		"a fatal one after many":             {16, http.StatusUnauthorized},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := weirtest.New(t)
+			w.Group("circuit_breaker: {pause_duration: 1h}", "retry: {delays: [10ms]}")
+			r := failAroundSuccesses(w, 2, c.successes, c.then)
+			r.AwaitState("g", "circuit_open", "")
+			assert.Empty(t, r.Letters("g"))
+		})
+	}
+}
+
+func TestOpenCircuitOutlastsAChangeOfKeyBy(t *testing.T) {
+	t.Parallel()
+	for _, keys := range [][2]string{{"", ", key_by: subject"}, {", key_by: subject", ""}, {", key_by: subject", ", key_by: subject:2"}} {
+		t.Run(keys[0]+" to"+keys[1], func(t *testing.T) {
+			t.Parallel()
+			w := weirtest.New(t)
+			w.Publish("jobs.a", 0, 20)
+			w.Service.Status(http.StatusUnauthorized)
+			w.Group("concurrency: 1", "circuit_breaker: {pause_duration: 1h, delay: 10ms"+keys[0]+"}")
+			r := w.Start()
+			r.AwaitState("g", "circuit_open", "")
+
+			w.Group("concurrency: 1", "circuit_breaker: {pause_duration: 1h, delay: 10ms"+keys[1]+"}")
+			r.Post("/api/v1/reload", "{}")
+			w.Publish("jobs.a", 20, 1)
+			time.Sleep(500 * time.Millisecond)
+			r.AwaitState("g", "circuit_open", "circuit g is open")
+			assert.Equal(t, 1, w.Service.Count())
+
+			w.Service.Status(http.StatusOK)
+			r.Post("/api/v1/circuits/g/probe", "{}")
+			w.AwaitDrained("g")
+			assertHandledOnce(t, w, 21)
+			assert.LessOrEqual(t, r.Metric(`weir_consumer_circuit_breaker_state{circuit="g"}`), 0.0)
+		})
+	}
+}
+
+func TestOpenCircuitNamesAFullAckWindow(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	w.Publish("jobs.a", 0, 20)
+	w.Service.Status(http.StatusBadGateway)
+	w.Group("max_ack_pending: 5", "circuit_breaker: {pause_duration: 1h}")
+	w.Start().AwaitState("g", "circuit_open", "which is max_ack_pending")
 }

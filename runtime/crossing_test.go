@@ -2,7 +2,6 @@ package runtime_test
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"strconv"
 	"sync/atomic"
@@ -103,21 +102,27 @@ func TestReplaySharesTheWorkersWithTheStream(t *testing.T) {
 	assert.Less(t, w.Service.Count(weirtest.OK), 500)
 }
 
-func TestHeldKeyHoldsUpNoOtherKeysReplay(t *testing.T) {
+func TestCancelledReplayStartsNoMoreLetters(t *testing.T) {
 	t.Parallel()
-	w := weirtest.New(t)
-	w.Service.Status(http.StatusBadRequest)
-	w.Group("order_by: subject", "on_error: [{when: [permanent], action: dead_letter}]")
-	r := w.Start()
-	for _, subject := range []string{"jobs.a", "jobs.b"} {
-		w.Publish(subject, 0, 100)
-		w.AwaitDrained("g")
+	for _, mode := range []string{"ack: explicit", "order_by: subject"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			w := weirtest.New(t)
+			w.Service.Status(http.StatusBadRequest)
+			w.Publish("jobs.a", 0, 40)
+			w.Group(mode, "concurrency: 1", "on_error: [{when: [permanent], action: dead_letter}]")
+			r := w.Start()
+			w.AwaitDrained("g")
+
+			w.Service.Answer(func(c weirtest.Call) int { c.Sleep(200 * time.Millisecond); return http.StatusOK })
+			r.Post("/api/v1/dead-letters/replay", `{"group": "g"}`)
+			awaitCalls(w, 1, weirtest.OK)
+			cancelReplay(w, r)
+			r.AwaitState("g", "idle", "")
+			assert.Less(t, w.Service.Count(weirtest.OK), 40)
+			w.Await("the rest are still letters", func() bool { return len(r.Letters("g"))+w.Service.Count(weirtest.OK) == 40 })
+		})
 	}
-	w.Group("order_by: subject")
-	r.Post("/api/v1/reload", "{}")
-	w.Service.Answer(failing(http.StatusBadRequest, "jobs.a"))
-	r.Post("/api/v1/dead-letters/replay", `{"group": "g"}`)
-	awaitCalls(w, 100, weirtest.OK)
 }
 
 func TestHeldMessageIsSafeFromARefusedNarrowing(t *testing.T) {
@@ -190,40 +195,6 @@ func TestHungCallHoldsUpAReloadOnlyForAWhile(t *testing.T) {
 	w.Await("the call hangs", func() bool { return calls.Load() == 1 })
 	configure("order_by: subject")
 	w.AwaitDrained("g")
-}
-
-func TestHeldKeyDoesNotFillOtherKeysBatches(t *testing.T) {
-	t.Parallel()
-	w := weirtest.New(t)
-	var b batches
-	w.Publish("jobs.bad", 0, 30)
-	w.Group("order_by: subject", "batch: {size: 20, wait: 1m}", b.handler(func(batch []*handlers.Message) error {
-		if batch[0].Subject == "jobs.bad" {
-			return handlers.Permanent(errors.New("bad"))
-		}
-		return nil
-	}))
-	r := w.Start()
-	r.AwaitState("g", "idle", "on hold")
-	before := len(b.all())
-	for i := range 20 {
-		awaitPending(w, 30+i)
-		w.Publish("jobs.good", i, 1)
-	}
-	w.Await("the good ones are handled", func() bool { return r.Outcomes("g", "ack") == 20 })
-	assert.Len(t, b.all(), before+1)
-}
-
-func TestFatalErrorOfOneMessageInABatchOpensTheCircuit(t *testing.T) {
-	t.Parallel()
-	w := weirtest.New(t)
-	var b batches
-	w.Publish("jobs.a", 0, 3)
-	w.Group("batch: {size: 3, wait: 1m}", "circuit_breaker: {pause_duration: 1h}", b.handler(func(batch []*handlers.Message) error {
-		batch[1].Fail(handlers.Fatal(errors.New("revoked")))
-		return nil
-	}))
-	w.Start().AwaitState("g", "circuit_open", "")
 }
 
 func TestCallsAreCountedByTheBreakersKeyWhenALimitHasAnother(t *testing.T) {

@@ -153,8 +153,7 @@ func TestAttemptRecordsOfAnAbandonedReplayAreSwept(t *testing.T) {
 	w.Service.Status(http.StatusBadGateway)
 	r.Post("/api/v1/dead-letters/replay", `{"group": "g"}`)
 	w.Eventually(func(t *assert.CollectT) { assert.Equal(t, 3, attemptRecords(t, w)) })
-	job := weirtest.Get[struct{ Replays []struct{ ID string } }](t, r, "/api/v1/replays").Replays[0]
-	r.Post("/api/v1/replays/"+job.ID+"/cancel", `{}`)
+	cancelReplay(w, r)
 	r.Stop()
 
 	r = w.Start()

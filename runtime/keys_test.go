@@ -145,3 +145,48 @@ func TestRoutesChooseTheHandler(t *testing.T) {
 		assert.Equal(t, "unrouted", letters[0].Class)
 	}
 }
+
+func TestDeferredMessagesComeBackWhenTheirKeyIsFreedEarly(t *testing.T) {
+	t.Parallel()
+	const (
+		breaker = "circuit_breaker: {key_by: subject:2, pause_duration: 1h}"
+		limit   = "rate_limit: {key_by: subject:2, fixed_window: {permits: 1, window: 1000h}}"
+	)
+	post := func(path string) func(*weirtest.World, *weirtest.Replica) {
+		return func(_ *weirtest.World, r *weirtest.Replica) { r.Post("/api/v1/"+path, `{"reason": "mended"}`) }
+	}
+	removePolicy := func(w *weirtest.World, _ *weirtest.Replica) { w.Group() }
+	for name, c := range map[string]struct {
+		policy, state string
+		status        int
+		free          func(*weirtest.World, *weirtest.Replica)
+	}{
+		"probe":      {breaker, "circuit_open", http.StatusUnauthorized, post("circuits/g:a/probe")},
+		"close":      {breaker, "circuit_open", http.StatusUnauthorized, post("circuits/g:a/close")},
+		"resume":     {breaker, "throttled", http.StatusTooManyRequests, post("groups/g/resume")},
+		"no breaker": {breaker, "circuit_open", http.StatusUnauthorized, removePolicy},
+		"no limit":   {limit, "rate_limited", http.StatusOK, removePolicy},
+		"restart": {breaker, "circuit_open", http.StatusUnauthorized, func(w *weirtest.World, r *weirtest.Replica) {
+			r.Stop()
+			r = w.Start()
+			r.AwaitState("g", "circuit_open", "circuit g:a")
+			post("circuits/g:a/probe")(w, r)
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := weirtest.New(t)
+			w.Publish("jobs.a", 0, 40)
+			w.Service.Answer(func(call weirtest.Call) int { call.Reply.Set("Retry-After", "3000"); return c.status })
+			w.Group("concurrency: 1", c.policy)
+			r := w.Start()
+			r.AwaitState("g", c.state, "")
+			w.Await("the messages are deferred", func() bool { return r.Outcomes("g", "deferred") >= 39 })
+
+			w.Service.Status(http.StatusOK)
+			c.free(w, r)
+			w.AwaitDrained("g")
+			assertHandledOnce(t, w, 40)
+		})
+	}
+}

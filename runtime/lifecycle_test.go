@@ -1,9 +1,11 @@
 package runtime_test
 
 import (
+	"context"
 	"net/http"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -13,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/handlers"
 	"github.com/weir/weir/runtime/internal/natstest"
 	"github.com/weir/weir/runtime/internal/weirtest"
 )
@@ -74,6 +77,29 @@ func TestShutdownTimeoutCancelsHandlersAndSpendsNoAttempt(t *testing.T) {
 	w.Start()
 	w.AwaitDrained("g")
 	assertHandledOnce(t, w, 3)
+}
+
+func TestShutdownPastADeafHandlerIsNoCrash(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	w.Publish("jobs.a", 0, 1)
+	hang := make(chan struct{})
+	defer close(hang)
+	var calls atomic.Int64
+	w.Configure("shutdown_timeout: 10ms\ngroups:\n" + weirtest.GroupYAML("g", weirtest.Func(func(context.Context, *handlers.Message) error {
+		if calls.Add(1) <= 4 {
+			<-hang
+		}
+		return nil
+	})))
+	for n := range int64(4) {
+		r := w.Start()
+		w.Await("the call hangs", func() bool { return calls.Load() > n })
+		r.Stop()
+	}
+	r := w.Start()
+	w.AwaitDrained("g")
+	assert.Empty(t, r.Letters("g"))
 }
 
 func TestWaitsForTheServerAndTheStream(t *testing.T) {

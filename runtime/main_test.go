@@ -71,6 +71,11 @@ func awaitCalls(w *weirtest.World, n int, filters ...func(weirtest.Call) bool) {
 	w.Await("the service has had "+strconv.Itoa(n)+" calls", func() bool { return w.Service.Count(filters...) >= n })
 }
 
+func cancelReplay(w *weirtest.World, r *weirtest.Replica) {
+	job := weirtest.Get[struct{ Replays []struct{ ID string } }](w.T, r, "/api/v1/replays").Replays[0]
+	r.Post("/api/v1/replays/"+job.ID+"/cancel", "{}")
+}
+
 // mostAtOnce is the largest number of calls that the service was answering at one time.
 func mostAtOnce(calls []weirtest.Call) (most int) {
 	for _, c := range calls {

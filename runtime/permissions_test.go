@@ -203,13 +203,14 @@ func TestADeniedSubjectIsNamedInTheStatus(t *testing.T) {
 	}
 }
 
-func TestAHandlersDeniedSubjectIsNamedByItsCircuit(t *testing.T) {
+func TestAHandlersDeniedSubjectIsNamedInTheStatus(t *testing.T) {
 	t.Parallel()
 	file := restrictedFile(t, "", `
 defaults: {stream: JOBS, timeout: 1h, circuit_breaker: {}}
 groups:
   publish: {handler: publish, options: {subject: out.publish}}
   request: {handler: request, options: {subject: out.request}}
+  unguarded: {handler: publish, options: {subject: out.unguarded}, circuit_breaker: null, retry: {delays: [1h]}}
 `)
 	w := weirtest.NewOn(t, natstest.StartWith(t, restrictedUser("permissions: {publish: {deny: ['out.*']}}")))
 	useRestricted(w, file, w.Server)
@@ -217,12 +218,9 @@ groups:
 
 	r := w.Start()
 	for _, group := range []string{"publish", "request"} {
-		r.AwaitState(group, "circuit_open", "")
-		w.Eventually(func(t *assert.CollectT) {
-			_, circuits := r.Do(http.MethodGet, "/api/v1/circuits", "")
-			assert.Contains(t, circuits, "out."+group+": the NATS user may not publish")
-		})
+		r.AwaitState(group, "circuit_open", "out."+group+": the NATS user may not publish")
 	}
+	r.AwaitState("unguarded", "idle", "out.unguarded: the NATS user may not publish")
 }
 
 func TestPermissionsFollowSubjectTemplates(t *testing.T) {

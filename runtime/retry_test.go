@@ -53,10 +53,14 @@ func TestAttemptsSurviveKills(t *testing.T) {
 	w.Publish("jobs.a", 0, 1)
 	w.Service.Status(http.StatusInternalServerError)
 	w.Group("ack_wait: 1s", "retry: {max_attempts: 4, delays: [2s]}")
+	naks, err := w.NATS.SubscribeSync("$JS.ACK.>")
+	require.NoError(t, err)
+	require.NoError(t, w.NATS.Flush())
 	for range 3 {
 		r := w.Spawn()
 		w.Await("the replica has handed a retry back", func() bool {
-			return r.Outcomes("g", "retry") > 0 && weirtest.Get[struct{ Groups []struct{ Held int } }](t, r, "/api/v1/groups").Groups[0].Held == 0
+			m, err := naks.NextMsg(time.Second)
+			return err == nil && strings.HasPrefix(string(m.Data), "-NAK") && r.Outcomes("g", "retry") > 0
 		})
 		r.Kill()
 	}
@@ -183,30 +187,31 @@ func TestAnyMessageReachesItsHandlerAndTheDeadLetters(t *testing.T) {
 	}
 }
 
+func resizeDeadLetters(w *weirtest.World, maxBytes int64) {
+	stream, err := w.JS.Stream(w.T.Context(), "weir_test_dead_letters")
+	require.NoError(w.T, err)
+	cfg := stream.CachedInfo().Config
+	require.Equal(w.T, jetstream.DiscardNew, cfg.Discard)
+	cfg.MaxBytes = maxBytes
+	_, err = w.JS.UpdateStream(w.T.Context(), cfg)
+	require.NoError(w.T, err)
+}
+
 func TestMessageStaysPendingWhileDeadLettersAreFull(t *testing.T) {
 	t.Parallel()
 	w := weirtest.New(t)
 	w.Service.Answer(failing(http.StatusBadRequest, "jobs.bad"))
 	w.Group()
 	r := w.Start()
-	resize := func(maxBytes int64) {
-		stream, err := w.JS.Stream(t.Context(), "weir_test_dead_letters")
-		require.NoError(t, err)
-		cfg := stream.CachedInfo().Config
-		require.Equal(t, jetstream.DiscardNew, cfg.Discard)
-		cfg.MaxBytes = maxBytes
-		_, err = w.JS.UpdateStream(t.Context(), cfg)
-		require.NoError(t, err)
-	}
 
-	resize(10)
+	resizeDeadLetters(w, 10)
 	w.Publish("jobs.bad", 0, 1)
 	r.AwaitState("g", "error", "a dead letter can't be stored")
 	w.Publish("jobs.good", 0, 50)
 	awaitCalls(w, 50, weirtest.OK)
 	assert.Positive(t, w.Durable("g").NumAckPending)
 
-	resize(-1)
+	resizeDeadLetters(w, -1)
 	w.AwaitDrained("g")
 	assert.Len(t, r.Letters("g"), 1)
 	assert.Equal(t, 1, w.Service.Count(weirtest.On("jobs.bad")))

@@ -32,7 +32,11 @@ type Attempts struct {
 	LastFailure  time.Time `json:"last_failure,omitzero"`
 	NotBefore    time.Time `json:"not_before,omitzero"`
 
-	Outlier   bool   `json:"outlier,omitempty"`    // it has failed twice with others succeeding between
+	HeldAt   time.Time `json:"held_at,omitzero"`   // since when it waits for an operator
+	Pardoned bool      `json:"pardoned,omitempty"` // an operator wants it run, whatever its age
+	Skipped  bool      `json:"skipped,omitempty"`  // an operator wants it a dead letter
+
+	Outlier   bool   `json:"outlier,omitempty"`    // it has failed twice alike, with many others succeeding between
 	RunningOn string `json:"running_on,omitempty"` // the crash marker: the replica that is running it
 	Alone     bool   `json:"alone,omitempty"`      // nothing else is running there
 }

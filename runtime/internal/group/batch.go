@@ -1,6 +1,9 @@
 package group
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // batchIsFull reports whether waiting could not make l's next batch larger.
 func (s *session) batchIsFull(l *lane) bool {
@@ -20,7 +23,7 @@ func (s *session) gather(l *lane, c *call, now time.Time) verdict {
 	head, size := l.queue.front, s.setup.Batch.Size
 	if head.batchLimit > 0 {
 		size = min(size, head.batchLimit)
-	} else if due := head.since.Add(s.setup.Batch.Wait); now.Before(due) && !s.batchIsFull(l) {
+	} else if due := head.lined.Add(s.setup.Batch.Wait); now.Before(due) && !s.batchIsFull(l) {
 		return verdict{why: filling, whole: len(s.setup.keys) == 0, until: due}
 	}
 
@@ -42,19 +45,22 @@ func (s *session) gather(l *lane, c *call, now time.Time) verdict {
 
 // canJoin reports whether a message that follows another of its key would go straight to l, were it first.
 func (s *session) canJoin(it *item, l *lane) bool {
-	blank := it.past == nil || (!it.past.loading && it.past.Count+it.past.Crashes == 0)
-	return blank && !it.stray && s.setup.laneID(it.msg) == l.id
+	blank := it.past == nil || (!it.past.loading && !it.past.Skipped && it.past.Count+it.past.Crashes == 0)
+	return blank && !it.stray && !it.withdrawn() && s.setup.laneID(it.msg) == l.id
 }
 
 // split runs the messages of a batch again in two halves, to find the one that made the whole call fail for good.
 func (s *session) split(c *call, now time.Time) {
-	half := (len(c.items) + 1) / 2
 	for _, it := range c.items {
-		it.batchLimit = half
 		s.stepBack(it)
 	}
-	for i := len(c.items) - 1; i >= 0; i-- {
-		if it := c.items[i]; it.stage == running {
+	s.rerun(c.items, (len(c.items)+1)/2, now)
+}
+
+// rerun puts messages of a call that has ended first in their lane, for batches of up to limit that wait for no more.
+func (s *session) rerun(items []*item, limit int, now time.Time) {
+	for _, it := range slices.Backward(items) {
+		if it.batchLimit = limit; it.stage == running {
 			s.start(it, now)
 		}
 	}

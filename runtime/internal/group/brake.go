@@ -43,6 +43,7 @@ type brake struct {
 	verdict
 	lane    *lane // nil for the whole session
 	probe   probe
+	streak  streak
 	timer   *time.Timer
 	wakeups *wakeups
 	woken   bool // guarded by wakeups.mu

@@ -5,7 +5,7 @@ import "time"
 const (
 	// A braked lane keeps the messages that it can run within this time, and hands back the rest.
 	keepFor = 5 * time.Second
-	// longestDeferral bounds the wait for a limit or throttle, so that raising or ending one soon takes effect.
+	// longestDeferral bounds the wait for a limit or throttle, in case its replica dies and can't call the message back.
 	longestDeferral = time.Minute
 	// longestGuess is longestDeferral for a key that is only slow, and may recover at any moment.
 	longestGuess = 5 * time.Second
@@ -43,6 +43,9 @@ func (s *session) turnAway(it *item, now time.Time) bool {
 			return false
 		}
 		due := s.returnTime(l, now)
+		if due.Sub(now) > nearlyDue && l.brake.why != busy {
+			s.absences.add(l, it, due)
+		}
 		s.delay(it, due)
 		s.pace.this.deferred++
 		l.turnedAway++
@@ -104,7 +107,12 @@ func (s *session) returnTime(l *lane, now time.Time) time.Time {
 		}
 		due = now.Add(longest)
 	}
-	return s.deferrals.book(due, now, max(1, redeliveriesPerSecond/s.g.deps.Fleet.Replicas()))
+	return s.deferrals.book(due, now, s.redeliveryBudget())
+}
+
+// redeliveryBudget is this replica's share of redeliveriesPerSecond.
+func (s *session) redeliveryBudget() int {
+	return max(1, redeliveriesPerSecond/s.g.deps.Fleet.Replicas())
 }
 
 // deferrals spreads redeliveries over whole seconds, so that a large pile doesn't churn the broker.

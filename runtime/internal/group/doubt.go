@@ -43,7 +43,7 @@ func (s *session) follow(d broker.Delivery, now time.Time) {
 
 // forgetDeliveries is for when the durable may have been reset, so as to run its messages again.
 func (s *session) forgetDeliveries() {
-	s.done = seqSet{}
+	s.done, s.absences = seqSet{}, absences{}
 	clear(s.spared)
 }
 
@@ -85,6 +85,9 @@ func (s *session) observe(d *broker.Durable, began time.Time) (next time.Duratio
 	s.upkeep.observe(last, d, began)
 	if d.Delivered.Consumer < last.Delivered.Consumer {
 		s.forgetDeliveries()
+	}
+	if d.AckWait != last.AckWait {
+		s.absences = absences{} // the server has moved their delays
 	}
 	if s.doubt.active && began.After(s.doubt.raised) {
 		s.resolve(d, now)

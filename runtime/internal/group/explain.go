@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize/english"
+
+	"github.com/weir/weir/runtime/internal/broker"
 )
 
 const (
@@ -20,7 +22,7 @@ const (
 func (s *session) fill(st *Status, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	st.InFlight, st.Held, st.HeldKeys = s.count[running], s.holding(), s.count[onHold]
+	st.InFlight, st.HeldKeys = s.count[running], s.count[onHold]
 	st.State, st.Reason = s.condition(now)
 }
 
@@ -50,8 +52,8 @@ func (s *session) condition(now time.Time) (State, string) {
 		return p.explain(s.whole.verdict, "", "", now)
 	case now.Sub(s.limitedAt) < lately && s.lastLimit.whole:
 		return p.explain(s.lastLimit, "", "", now)
-	case d.MaxAckPending > 0 && d.AckPending >= d.MaxAckPending && d.Pending > 0 && s.pool.calls == 0 && (!working || cause != ""):
-		return AckWindowFull, and(fmt.Sprintf("%d messages are pending, which is max_ack_pending, so no fresh ones come", d.AckPending), cause)
+	case fullWindow(d) != "" && s.pool.calls == 0 && (!working || cause != ""):
+		return AckWindowFull, and(fullWindow(d), cause)
 	case s.pool.calls > 0 && now.Sub(s.upkeep.deadline) > lately:
 		return Running, and(english.Plural(s.pool.calls, "call has", "calls have")+" outlasted the timeout and not returned", cause)
 	case working:
@@ -65,9 +67,22 @@ func (s *session) condition(now time.Time) (State, string) {
 	case s.whole.why == filling:
 		return Idle, "waiting for a batch to fill"
 	case d.AckPending > 0 && s.upkeep.lookedAt.After(s.upkeep.lastSuccess), now.Before(s.upkeep.lastDue):
-		return Idle, english.Plural(max(1, d.AckPending), "message is", "messages are") + " waiting for a retry, or running on other replicas"
+		awaited := "a retry"
+		if len(p.keys) > 0 {
+			awaited = "a retry or a key's turn"
+		}
+		pending := english.Plural(max(1, d.AckPending), "message is", "messages are")
+		return Idle, and(pending+" waiting for "+awaited+", or running on other replicas", lastError(s.upkeep.retriedFor))
 	}
 	return Idle, "no messages"
+}
+
+// fullWindow says so if the durable has more messages, and no room to deliver them.
+func fullWindow(d *broker.Durable) string {
+	if d.MaxAckPending <= 0 || d.AckPending < d.MaxAckPending || d.Pending == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d messages are pending, which is max_ack_pending, so no fresh ones come", d.AckPending)
 }
 
 // worstLane returns the lane that a policy has stopped and that has turned most away, and how many more are stopped.
@@ -113,7 +128,7 @@ func (p *setup) explain(v verdict, circuitKey, key string, now time.Time) (State
 	default:
 	}
 
-	c := p.breaker.Describe(circuitKey)
+	c := p.breaker.Describe(p.breaker.Governing(circuitKey))
 	reason := "circuit " + c.Key
 	switch {
 	case c.HeldOpen:
@@ -128,7 +143,14 @@ func (p *setup) explain(v verdict, circuitKey, key string, now time.Time) (State
 	if c.LoneMessage {
 		reason += "; only " + c.LastMessage + " has failed, so that message may be the cause"
 	}
-	return CircuitOpen, reason
+	return CircuitOpen, and(reason, lastError(c.LastError))
+}
+
+func lastError(text string) string {
+	if text == "" {
+		return ""
+	}
+	return "last error: " + text
 }
 
 func forKey(key string) string {

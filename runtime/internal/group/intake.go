@@ -92,7 +92,7 @@ func (s *session) accept(it *item, now time.Time) {
 	if s.setup.Cumulative && it.guest == nil {
 		s.unacked = append(s.unacked, it)
 	}
-	if !s.setup.OrderBy.IsSet() || !s.chain(it) {
+	if !s.setup.OrderBy.IsSet() || !s.chain(it, now) {
 		s.start(it, now)
 	}
 }
@@ -100,6 +100,10 @@ func (s *session) accept(it *item, now time.Time) {
 // start takes a message that is next in line for its key to wherever it must wait, or to its end if its past has
 // already decided that. Every retry comes through here too.
 func (s *session) start(it *item, now time.Time) {
+	if it.withdrawn() {
+		s.withdraw(it, now)
+		return
+	}
 	expired := s.expired(it, now)
 	if it.unread() {
 		if !expired && s.turnAway(it, now) {
@@ -111,6 +115,8 @@ func (s *session) start(it *item, now time.Time) {
 	switch p := it.past; {
 	case p != nil && p.loading:
 		s.move(it, loading)
+	case p != nil && p.Skipped:
+		s.bury(it, p.failure())
 	case it.stray:
 		s.condemn(it, policy.Unrouted, "the subject is outside the group's subjects")
 	case it.route < 0:
@@ -130,7 +136,7 @@ func (s *session) start(it *item, now time.Time) {
 func (s *session) resume(it *item, now time.Time) {
 	p := it.past
 	if p.Count > 0 {
-		f := policy.Failure{Classes: p.Classes, Text: p.Error}
+		f := p.failure()
 		if d := policy.Decide(s.setup.Group, f, p.Count); d.Action != config.ActionRetry {
 			s.conclude(it, f, d.Action)
 			return
@@ -145,8 +151,8 @@ func (s *session) resume(it *item, now time.Time) {
 
 // condemn ends a message that must not run, as the rules for its class say.
 func (s *session) condemn(it *item, class, why string) {
-	if it.past != nil && it.past.Error != "" {
-		why += "; last error: " + it.past.Error
+	if it.past != nil {
+		why = and(why, lastError(it.past.Error))
 	}
 	f := policy.Failure{Classes: []string{class}, Text: why}
 	action := policy.Decide(s.setup.Group, f, 0).Action
@@ -158,7 +164,7 @@ func (s *session) condemn(it *item, class, why string) {
 
 // expiry is when a message outlives max_age. A replay or an operator's retry has none.
 func (s *session) expiry(it *item) (time.Time, bool) {
-	if s.setup.MaxAge == 0 || it.guest != nil || (it.past != nil && it.past.pardoned) {
+	if s.setup.MaxAge == 0 || it.guest != nil || (it.past != nil && it.past.Pardoned) {
 		return time.Time{}, false
 	}
 	return time.Unix(0, it.published).Add(s.setup.MaxAge), true

@@ -40,13 +40,14 @@ type item struct {
 	deliveries uint64
 	size       int
 	route      int
-	batchLimit int // set while a batch is split in search of a bad message
+	batchLimit int // set when it runs again at once: its batch was split, or ended before its turn
 	stage      stage
 	blank      bool // known never to have run before this delivery
 	stray      bool // outside the group's subjects
 
 	extended time.Time // when its ack deadline last started
-	since    time.Time // when it was queued, or put on hold
+	since    time.Time // when it was queued
+	lined    time.Time // when it began to wait for a batch, which may have been behind its key
 
 	lane     *lane
 	links    links[item]
@@ -66,9 +67,11 @@ type past struct {
 	unsaved  bool // KV is behind this copy
 	unproven bool // came back for no known reason, so its next call is marked in KV first
 	suspect  bool // a process died while running it
-	pardoned bool // an operator wants it run, whatever its age
 	heldFor  policy.Failure
 }
+
+// failure is the last that spent an attempt, or that an operator skipped.
+func (p *past) failure() policy.Failure { return policy.Failure{Classes: p.Classes, Text: p.Error} }
 
 var spareItems = sync.Pool{New: func() any { return new(item) }}
 

@@ -56,6 +56,9 @@ func (s *session) enqueue(it *item, now time.Time) {
 		s.retire(l)
 		return
 	}
+	if it.stage != following {
+		it.lined = now
+	}
 	s.move(it, queued)
 	it.lane, it.since = l, now
 	if it.batchLimit > 0 {

@@ -37,9 +37,11 @@ func (s *session) run(end ending) error {
 	feeder.Go(func() { s.g.deps.Letters.Feed(feeding, s.g.name, s.offer) })
 
 	s.attend(end, stopFeeding)
+	s.acquitStragglers()
 
 	s.mu.Lock()
 	s.handBack(true)
+	s.callBack(true, time.Now()) // for the replicas that stay to look after
 	s.dropLanes()
 	confirm, stragglers := s.phase != abandoned, s.pool.calls > 0
 	s.phase = over
@@ -100,7 +102,7 @@ func (s *session) abandon(time.Time) {
 			s.release(it, false)
 		}
 	}
-	s.phase = max(s.phase, abandoned)
+	s.phase, s.absences = max(s.phase, abandoned), absences{}
 	s.cancel()
 }
 

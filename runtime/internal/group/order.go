@@ -4,19 +4,21 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/weir/weir/runtime/internal/config"
+	"github.com/weir/weir/runtime/internal/fleet"
 	"github.com/weir/weir/runtime/internal/policy"
 )
 
 // Under order_by, each key's messages form a chain, and only the first of a chain goes further.
 
 // chain adds a message to its key's chain, and reports whether it must wait behind another.
-func (s *session) chain(it *item) bool {
+func (s *session) chain(it *item, now time.Time) bool {
 	last := s.tails[it.orderKey]
 	s.tails[it.orderKey] = it
 	if last == nil {
 		return false
 	}
-	last.behind = it
+	last.behind, it.lined = it, now
 	s.move(it, following)
 	if it.unread() {
 		s.load(it)
@@ -48,10 +50,18 @@ func (s *session) stepBack(it *item) {
 
 // hold stops a key at a message that would otherwise be a dead letter, until an operator retries or skips it.
 func (s *session) hold(it *item, f policy.Failure) {
+	p := it.history()
+	p.heldFor, p.HeldAt = f, cmp.Or(p.HeldAt, time.Now())
 	s.save(it, s.logFailure("key held until an operator retries or skips it", it, f), func(now time.Time) {
-		s.move(it, onHold)
-		it.since, it.past.heldFor = now, f
+		if s.move(it, onHold); it.withdrawn() {
+			s.withdraw(it, now)
+		}
 	})
+}
+
+// holds reports whether the rules still call for a message's hold.
+func (p *setup) holds(held *past) bool {
+	return policy.Decide(p.Group, held.heldFor, held.Count).Action == config.ActionHold
 }
 
 // HeldKey is an order_by key that waits for an operator.
@@ -73,7 +83,7 @@ func (g *Group) HeldKeys() []HeldKey {
 		f := it.past.heldFor
 		k := HeldKey{
 			Key: it.orderKey, Subject: it.msg.Subject, Sequence: it.sequence(),
-			Class: f.Class(), Error: f.Text, Attempts: it.past.Count, Since: it.since,
+			Class: f.Class(), Error: f.Text, Attempts: it.past.Count, Since: it.past.HeldAt,
 		}
 		for next := it.behind; next != nil; next = next.behind {
 			k.Waiting++
@@ -86,14 +96,18 @@ func (g *Group) HeldKeys() []HeldKey {
 // RetryKey runs a held key's message again with fresh attempts. It reports whether the key was on hold here.
 func (g *Group) RetryKey(key string) bool {
 	return g.withHeldKey(key, func(s *session, it *item) {
-		it.past = &past{pardoned: true, unproven: true}
+		it.past = &past{Attempts: fleet.Attempts{Pardoned: true}, unproven: true}
 		s.retry(it, nil)
 	})
 }
 
 // SkipKey makes a dead letter of a held key's message, so that the key goes on. It reports whether the key was on hold here.
 func (g *Group) SkipKey(key string) bool {
-	return g.withHeldKey(key, func(s *session, it *item) { s.bury(it, it.past.heldFor) })
+	return g.withHeldKey(key, func(s *session, it *item) {
+		p := it.past
+		p.Skipped, p.Classes, p.Error = true, p.heldFor.Classes, p.heldFor.Text
+		s.retry(it, nil)
+	})
 }
 
 func (g *Group) withHeldKey(key string, f func(*session, *item)) (found bool) {

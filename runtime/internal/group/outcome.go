@@ -2,6 +2,7 @@ package group
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/runtime/internal/config"
@@ -35,6 +36,7 @@ func (s *session) end(c *call, now time.Time) {
 			it.recycle()
 		}
 		s.upkeep.lastSuccess = now
+		s.streakOf(c).add(now)
 		s.pace.this.ran += len(c.items)
 		s.g.counts.ack.Add(uint64(len(c.items)))
 	default:
@@ -48,6 +50,42 @@ func (c *call) report(r fleet.Result, now time.Time) (closed bool) {
 	return c.setup.breaker == nil || c.setup.breaker.Report(c.ticket, r, now)
 }
 
+// A fate is what a call that didn't wholly succeed means for one of its messages.
+type fate uint8
+
+const (
+	behind fate = iota // an earlier message of its key didn't succeed, so it runs again in its turn
+	succeeded
+	voided // cut short by a shutdown, which says nothing of the message or the dependency
+	unrun  // the batch ended before its turn
+	failed
+)
+
+// fates also returns the messages that are behind another to their chains.
+func (s *session) fates(c *call) []fate {
+	fates := make([]fate, len(c.items))
+	for i, it := range c.items {
+		switch {
+		case it.stage != running:
+			continue
+		case !c.skipped && c.failures[i] == nil:
+			fates[i] = succeeded
+			continue
+		case c.skipped || s.calling.Err() != nil:
+			fates[i] = voided
+		case c.failures[i].NotRun:
+			fates[i] = unrun
+		default:
+			fates[i] = failed
+		}
+		s.stepBack(it)
+	}
+	if fates[0] == unrun && !slices.Contains(fates, succeeded) && !slices.Contains(fates, failed) {
+		fates[0] = failed // or the same call would be made for ever
+	}
+	return fates
+}
+
 // endBadly handles a call in which not every message succeeded.
 func (s *session) endBadly(c *call, now time.Time) {
 	if c.setup != s.setup {
@@ -55,95 +93,54 @@ func (s *session) endBadly(c *call, now time.Time) {
 			s.setup.place(it)
 		}
 	}
-	// A call that was cut short by a shutdown says nothing of the message or the dependency.
-	void := c.skipped || s.calling.Err() != nil
-	if !void && c.whole && len(c.items) > 1 && c.blamesAMessage() {
+	if c.whole != nil && c.whole.AtFault() && len(c.items) > 1 && s.calling.Err() == nil {
 		c.report(fleet.Result{Kind: fleet.Neutral}, now)
 		s.split(c, now)
 		return
 	}
 
+	fates := s.fates(c)
 	result := fleet.Result{Kind: fleet.Neutral}
 	for i, it := range c.items {
-		switch {
-		case it.stage != running:
-		case !c.skipped && c.failures[i] == nil:
+		switch fates[i] {
+		case succeeded:
 			result = weightier(result, fleet.Result{Kind: fleet.Success})
-		case void:
-			s.stepBack(it)
-		default:
-			s.stepBack(it)
+		case failed:
 			if it.history().Throttles >= throttlesAllowed {
 				c.failures[i] = new(c.failures[i].Unthrottled())
 			}
 			result = weightier(result, s.weigh(c, it, *c.failures[i]))
+		default:
 		}
 	}
 	closed := c.report(result, now)
 
-	// Settling a message promotes the one behind it, so those that ran are told apart first.
-	ran := make([]bool, len(c.items))
+	var again []*item
 	for i, it := range c.items {
-		ran[i] = it.stage == running
-	}
-	for i, it := range c.items {
-		switch {
-		case !ran[i]:
-		case !c.skipped && c.failures[i] == nil:
+		switch fates[i] {
+		case behind:
+		case succeeded:
 			s.finish(it, now)
 			s.g.counts.ack.Add(1)
-		case void:
+		case voided:
 			s.retry(it, nil)
-		default:
+		case unrun:
+			again = append(again, it)
+		case failed:
 			s.fail(c, it, *c.failures[i], closed, now)
 		}
 	}
+	s.rerun(again, s.setup.Batch.Size, now)
 	if closed {
-		s.pace.this.ran += len(c.items)
+		s.pace.this.ran += len(c.items) - len(again)
 	}
-}
-
-// weightier picks the result that speaks for a batch: a failure that trips at once, then a success, then a failure.
-func weightier(a, b fleet.Result) fleet.Result {
-	if !a.Immediate && (b.Immediate || b.Kind == fleet.Success || a.Kind == fleet.Neutral) {
-		return b
-	}
-	return a
-}
-
-// blamesAMessage reports whether the call's own error says that some message in it can never succeed.
-func (c *call) blamesAMessage() bool {
-	for _, f := range c.failures {
-		if !f.AtFault() {
-			return false
-		}
-	}
-	return true
-}
-
-// weigh says what one message's failure tells the breaker.
-func (s *session) weigh(c *call, it *item, f policy.Failure) fleet.Result {
-	if c.setup.breaker == nil {
-		return fleet.Result{Kind: fleet.Neutral}
-	}
-	// A message that fails again after others have succeeded is the odd one out. It stays so when traffic ends,
-	// or the last few bad messages would open the circuit and never reach the dead letters.
-	p := it.past
-	if !p.Outlier && p.Count > 0 && !c.ticket.Probe {
-		p.Outlier = c.setup.breaker.SucceededSince(c.key, p.LastFailure)
-	}
-	counts, immediate := f.Counts(c.setup.Breaker)
-	if !counts || (p.Outlier && !c.ticket.Probe) {
-		return fleet.Result{Kind: fleet.Neutral}
-	}
-	return fleet.Result{Kind: fleet.Failure, Immediate: immediate, Error: f.Text, Message: s.describe(it)}
 }
 
 // fail applies the error policy to one message. closed says whether its circuit was closed when it failed.
 func (s *session) fail(c *call, it *item, f policy.Failure, closed bool, now time.Time) {
 	p, cfg := it.past, s.setup.Group
 	s.g.counts.failures.Add(1)
-	p.LastFailure, p.suspect, p.Crashes, it.batchLimit = now, false, 0, 0
+	p.LastFailure, p.HeldAt, p.suspect, p.Crashes, it.batchLimit = now, time.Time{}, false, 0, 0
 	if p.FirstFailure.IsZero() {
 		p.FirstFailure = now
 	}
@@ -181,7 +178,7 @@ func (s *session) fail(c *call, it *item, f policy.Failure, closed bool, now tim
 		return
 	}
 	s.g.counts.retry.Add(1)
-	p.NotBefore = now.Add(d.Delay)
+	p.NotBefore, s.upkeep.retriedFor = now.Add(d.Delay), f.Text
 	s.retry(it, s.logFailure("attempt failed", it, f))
 }
 

@@ -116,6 +116,24 @@ func (s *session) acquit(c *call) {
 	}
 }
 
+// acquitStragglers clears the markers of the calls that a session leaves running, or its end would count as their crash.
+func (s *session) acquitStragglers() {
+	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
+	defer cancel()
+	var writes errgroup.Group
+	s.locked(func(time.Time) {
+		for _, it := range s.items() {
+			if it.stage == running && it.past != nil && it.past.stored {
+				a := it.past.Attempts
+				writes.Go(func() error { return s.ledgerOf(it).Save(ctx, it.seq, a) })
+			}
+		}
+	})
+	if err := writes.Wait(); err != nil {
+		s.g.deps.Log.Debug("a call that outlasted the shutdown may be taken for a crash", "error", err)
+	}
+}
+
 // save stores a message's past, and then calls then. before, if set, runs first, away from the session's mutex.
 func (s *session) save(it *item, before func(), then func(now time.Time)) {
 	p := it.history()

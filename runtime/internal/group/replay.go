@@ -35,6 +35,8 @@ type replays struct {
 type guest struct {
 	letter  *deadletter.Letter
 	done    func(settled bool)
+	job     context.Context // ends when the replay is cancelled, or moves to another replica
+	unwatch func() bool
 	bytes   int64
 	started bool
 }
@@ -51,7 +53,7 @@ func (s *session) offer(ctx context.Context, l *deadletter.Letter, seq uint64, d
 	r := &s.replays
 	msg := &nats.Msg{Subject: l.Subject, Header: l.Header, Data: l.Data}
 	it := &item{msg: msg, seq: seq, published: l.Published.UnixNano(), deliveries: 1, size: sizeOf(msg)}
-	it.guest = &guest{letter: l, done: done, bytes: int64(min(it.size, replayBudget))}
+	it.guest = &guest{letter: l, done: done, job: ctx, bytes: int64(min(it.size, replayBudget))}
 	if it.blank = !l.Resumed && !slices.Contains(l.Classes, policy.Crash); !it.blank {
 		it.deliveries = 2 // like a redelivery, it may have a record and may be what killed a process
 	}
@@ -73,6 +75,13 @@ func (s *session) offer(ctx context.Context, l *deadletter.Letter, seq uint64, d
 	}
 	r.held[seq] = it
 	r.unstarted++
+	it.guest.unwatch = context.AfterFunc(ctx, func() {
+		s.locked(func(now time.Time) {
+			if it.stage == queued || it.stage == sleeping || it.stage == onHold { // any other passes through start
+				s.withdraw(it, now)
+			}
+		})
+	})
 	s.setup.place(it)
 	now := time.Now()
 	s.rouse()
@@ -82,6 +91,17 @@ func (s *session) offer(ctx context.Context, l *deadletter.Letter, seq uint64, d
 	}
 	s.advance(now)
 	return nil
+}
+
+// withdrawn reports whether the item is a letter whose replay has ended.
+func (it *item) withdrawn() bool { return it.guest != nil && it.guest.job.Err() != nil }
+
+// withdraw lets go of such a letter, which stays among the dead ones.
+func (s *session) withdraw(it *item, now time.Time) {
+	s.release(it, false)
+	if s.setup.OrderBy.IsSet() {
+		s.unchain(it, now)
+	}
 }
 
 // parkReplays frees the places of the letters in a lane that is stuck, so that other keys' letters can come.
@@ -104,6 +124,7 @@ func (r *replays) started(g *guest) {
 }
 
 func (r *replays) leave(it *item, settled bool) {
+	it.guest.unwatch()
 	r.started(it.guest)
 	r.bytes.Release(it.guest.bytes)
 	delete(r.held, it.seq)

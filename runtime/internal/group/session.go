@@ -66,6 +66,7 @@ type session struct {
 	pace      pace
 	doubt     doubt
 	deferrals deferrals
+	absences  absences
 	upkeep    upkeep
 
 	ledAt       time.Time // when the lease was last seen to hold
@@ -209,20 +210,21 @@ func (s *session) apply(p *setup) {
 		return
 	}
 
-	// Keys and routes may differ now, so whatever is queued finds its lane again.
+	// Keys and routes may differ now, so whatever is queued finds its lane again. A new rule may end a hold.
 	var waiting []*item
 	for _, it := range items {
 		if it.stage != running {
 			p.place(it)
 		}
-		if it.stage == queued {
+		if it.stage == queued || it.stage == onHold && !p.holds(it.past) {
 			s.move(it, loading)
 			waiting = append(waiting, it)
 		}
 	}
+	now := time.Now()
+	s.callBack(true, now)
 	s.dropLanes()
 	s.setup = p
-	now := time.Now()
 	for _, it := range waiting {
 		s.start(it, now)
 	}

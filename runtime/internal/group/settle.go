@@ -10,7 +10,8 @@ const maxSpared = 1 << 17
 
 // finish settles a message for good: it was handled, discarded or stored as a dead letter.
 func (s *session) finish(it *item, now time.Time) {
-	if it.past != nil && it.past.stored {
+	// A cumulative ack can be long in coming, and a skip must last until then. The sweep removes its record.
+	if p := it.past; p != nil && p.stored && (!p.Skipped || !s.setup.Cumulative) {
 		s.ledgerOf(it).Forget(it.seq)
 	}
 	switch {

@@ -49,7 +49,6 @@ type Status struct {
 	Oldest     time.Time
 
 	InFlight int // in handlers
-	Held     int // here, in all
 	HeldKeys int
 	Counts   Counts
 }
@@ -138,7 +137,8 @@ func (g *Group) obstacle(now time.Time) (State, string) {
 	case now.Sub(g.fault.at) < noticeFor:
 		return Error, g.fault.text
 	case v.why != none:
-		return p.explain(v, "", "", now)
+		state, reason := p.explain(v, "", "", now)
+		return state, and(reason, fullWindow(d))
 	case d.PausedUntil.After(now):
 		return Paused, "the durable is paused on the server until " + d.PausedUntil.UTC().Format(time.RFC3339)
 	case g.session != nil:

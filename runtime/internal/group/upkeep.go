@@ -19,7 +19,8 @@ type upkeep struct {
 	deadline    time.Time // the latest of any call
 	lastCall    time.Time // ended
 	lastSuccess time.Time
-	resting     bool // the watcher is looking only rarely
+	retriedFor  string // the last error that led to a retry, while any message is pending
+	resting     bool   // the watcher is looking only rarely
 
 	delayed    int       // messages handed back with a delay since the durable was last seen
 	lastDue    time.Time // when the last of all those comes back
@@ -28,6 +29,9 @@ type upkeep struct {
 
 func (u *upkeep) observe(last, d *broker.Durable, at time.Time) {
 	u.delayed, u.resting, u.lookedAt = 0, false, at
+	if d.AckPending == 0 && at.After(u.lastCall) {
+		u.retriedFor = ""
+	}
 	u.floorStuck = last.AckPending > 0 && d.AckFloor.Stream == last.AckFloor.Stream
 }
 
@@ -50,6 +54,7 @@ func (s *session) tend(now time.Time) {
 	if !now.Before(u.scanAt) {
 		u.scanAt = now.Add(min(d.AckWait/8, time.Second))
 		s.scan(now)
+		s.callBack(false, now)
 	}
 }
 

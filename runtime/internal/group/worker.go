@@ -35,7 +35,7 @@ type call struct {
 	ids    *strings.Builder
 
 	failures []*policy.Failure // beside items; empty when all succeeded
-	whole    bool              // the call failed as a whole
+	whole    *policy.Failure   // the call's own, if it failed as a whole
 	skipped  bool              // the handler was not called after all
 }
 
@@ -194,12 +194,11 @@ func (s *session) messages(c *call) []*handlers.Message {
 
 // judge classifies what the handler returned, and the failures that it set on single messages.
 func (c *call) judge(err error) {
-	var whole *policy.Failure
-	if c.whole = err != nil; c.whole {
-		whole = new(policy.Classify(err))
+	if err != nil {
+		c.whole = new(policy.Classify(err))
 	}
 	for i, m := range c.batch {
-		f := whole
+		f := c.whole
 		if m.Err() != nil {
 			f = new(policy.Classify(m.Err()))
 		}

@@ -45,10 +45,9 @@ func match(g *config.Group, f Failure) config.Rule {
 	return config.Rule{Action: config.ActionRetry, Retry: g.Retry}
 }
 
-// giveUp holds an ordered key, since going on would break its order, unless no handler wants the message or an
-// operator has already chosen to go on.
+// giveUp holds an ordered key, since going on would break its order, unless no handler wants the message.
 func giveUp(g *config.Group, f Failure) config.Action {
-	if g.OrderBy.IsSet() && !f.Is(Unrouted) && !f.Is(Skipped) {
+	if g.OrderBy.IsSet() && !f.Is(Unrouted) {
 		return config.ActionHold
 	}
 	return config.ActionDeadLetter

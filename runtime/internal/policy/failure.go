@@ -25,7 +25,6 @@ const (
 	Crash     = "crash"
 	Expired   = "expired"
 	Unrouted  = "unrouted"
-	Skipped   = "skipped"
 )
 
 const (
@@ -35,7 +34,7 @@ const (
 )
 
 // faults are the classes that blame the message, not the dependency.
-var faults = []string{Permanent, Decode, Unrouted, Expired, Crash, Skipped}
+var faults = []string{Permanent, Decode, Unrouted, Expired, Crash}
 
 // Failure is a handler's error, reduced to what can be decided on and stored.
 type Failure struct {
