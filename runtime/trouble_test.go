@@ -246,10 +246,12 @@ func TestOneHungGroupHoldsUpNoOther(t *testing.T) {
 func TestCumulativeGroupStopsWhileItsStreamRemovesOutOfOrder(t *testing.T) {
 	t.Parallel()
 	w := weirtest.New(t)
-	w.Group("ack: cumulative")
+	w.Group("ack: cumulative", "retry: {max_attempts: 1000, delays: [200ms]}")
+	w.Service.Answer(failing(http.StatusBadGateway, "jobs.slow"))
 	r := w.Start()
-	w.Publish("jobs.a", 0, 1)
-	w.AwaitDrained("g")
+	w.Publish("jobs.slow", 0, 1)
+	w.Publish("jobs.a", 1, 1)
+	awaitCalls(w, 1, weirtest.OK)
 	stream, err := w.JS.Stream(t.Context(), weirtest.Stream)
 	require.NoError(t, err)
 	keepPerSubject := func(n int64) {
@@ -259,10 +261,15 @@ func TestCumulativeGroupStopsWhileItsStreamRemovesOutOfOrder(t *testing.T) {
 		require.NoError(t, err)
 	}
 
-	keepPerSubject(100)
-	w.Publish("jobs.a", 1, 1)
+	keepPerSubject(1)
 	r.AwaitState("g", "error", "max_msgs_per_subject")
+	w.Publish("jobs.a", 2, 1) // which removes a pending message, and so acks the one that waits for its retry
+	time.Sleep(time.Second)
+	w.Service.Status(http.StatusOK)
+	awaitCalls(w, 1, weirtest.OK, weirtest.On("jobs.slow"))
+
 	keepPerSubject(-1)
-	w.Publish("jobs.a", 2, 1)
+	w.Publish("jobs.a", 3, 1)
 	w.AwaitDrained("g")
+	assertHandledOnce(t, w, 4)
 }

@@ -48,8 +48,15 @@ func (g *Group) watch(ctx context.Context, d *broker.Durable, bound *config.Grou
 
 		var conflict *broker.Conflict
 		switch {
-		case !sameShape(bound, cfg), errors.As(err, &conflict):
+		case !sameShape(bound, cfg):
 			return
+		case errors.As(err, &conflict):
+			// The server may now ack what the session holds, so handing it back could lose it.
+			if conflict.Field != "ack" || s == nil || !s.windDown() {
+				return
+			}
+			wait = lookUnbound
+			continue
 		case errors.Is(err, broker.ErrNoStream), err == nil && !sameDurable(d, next):
 			// The ack subjects that the session holds may now name other messages.
 			if s != nil {
@@ -72,6 +79,14 @@ func (g *Group) watch(ctx context.Context, d *broker.Durable, bound *config.Grou
 			s.sweep(ctx, d.AckFloor.Stream)
 		}
 	}
+}
+
+// windDown stops pulls until the durable is next seen to be fit, and reports whether any message can still be finished.
+func (s *session) windDown() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.upkeep.unfit = true
+	return s.holding() > 0 && !s.doubt.active
 }
 
 // trail follows AckWait alone, until ctx ends. A session that is draining still has deadlines to extend, and the

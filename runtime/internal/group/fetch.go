@@ -15,7 +15,7 @@ const (
 
 // fetch pulls as many messages as can run soon.
 func (s *session) fetch(now time.Time) {
-	if s.puller == nil {
+	if s.puller == nil || s.upkeep.unfit {
 		return
 	}
 	if s.doubt.active && s.role != "" {

@@ -20,6 +20,7 @@ type upkeep struct {
 	lastCall    time.Time // ended
 	lastSuccess time.Time
 	retriedFor  string // the last error that led to a retry, while any message is pending
+	unfit       bool   // the durable is, so nothing more is pulled
 	resting     bool   // the watcher is looking only rarely
 
 	delayed    int       // messages handed back with a delay since the durable was last seen
@@ -28,7 +29,7 @@ type upkeep struct {
 }
 
 func (u *upkeep) observe(last, d *broker.Durable, at time.Time) {
-	u.delayed, u.resting, u.lookedAt = 0, false, at
+	u.delayed, u.resting, u.unfit, u.lookedAt = 0, false, false, at
 	if d.AckPending == 0 && at.After(u.lastCall) {
 		u.retriedFor = ""
 	}
