@@ -105,7 +105,7 @@ func TestWaitingRetriesDoNotBlockFreshMessages(t *testing.T) {
 	r := w.Start()
 
 	w.Await("the fresh messages are handled", func() bool { return good.Load() == 100 })
-	r.AwaitState("g", "idle", "3000 messages are waiting for a retry")
+	r.AwaitState("g", "idle", "3,000 messages are waiting for a retry")
 	assert.Less(t, strings.Count(r.Log(), "attempt failed"), 100, "the log's rate is bounded")
 }
 

@@ -27,7 +27,7 @@ const (
 
 func TestMain(m *testing.M) {
 	_ = flag.Set("test.parallel", "12") // these tests mostly wait, for elections, pings and reconnects
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(m, natstest.Lingering...)
 }
 
 func newPlan(urls ...string) *config.Plan {

@@ -82,7 +82,7 @@ func fullWindow(d *broker.Durable) string {
 	if d.MaxAckPending <= 0 || d.AckPending < d.MaxAckPending || d.Pending == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%d messages are pending, which is max_ack_pending, so no fresh ones come", d.AckPending)
+	return english.Plural(d.AckPending, "message is", "messages are") + " pending, which is max_ack_pending, so no fresh ones come"
 }
 
 // worstLane returns the lane that a policy has stopped and that has turned most away, and how many more are stopped.

@@ -10,7 +10,14 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"go.uber.org/goleak"
 )
+
+// Lingering excuses the goroutines that outlive a server which stops while it sets up a mirror or a source.
+var Lingering = []goleak.Option{
+	goleak.IgnoreTopFunction("github.com/nats-io/nats-server/v2/server.(*stream).setupMirrorConsumer.func3"),
+	goleak.IgnoreTopFunction("github.com/nats-io/nats-server/v2/server.(*stream).trySetupSourceConsumer.func3"),
+}
 
 func runInProcess(configFile string, changes []func(*server.Options)) (stop func(), err error) {
 	opts, err := server.ProcessConfigFile(configFile)

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/weir/weir/runtime"
+	"github.com/weir/weir/runtime/internal/natstest"
 )
 
 const asBinary = "WEIR_TEST_AS_BINARY"
@@ -28,7 +29,7 @@ func Main(m *testing.M) {
 	if os.Getenv(asBinary) != "" {
 		runtime.Main()
 	}
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(m, natstest.Lingering...)
 }
 
 // Command returns the weir command with these arguments.
