@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -173,15 +174,16 @@ func TestMessagesThatABatchHadNoTimeForSpendNoAttempt(t *testing.T) {
 			t.Parallel()
 			w := weirtest.New(t)
 			publishKeys(w, 2, 12)
-			var calls atomic.Int64
-			w.Group(mode, "concurrency: 1", "batch: {size: 12, wait: 1m}", "timeout: 100ms", "retry: {max_attempts: 1}",
-				weirtest.Func(func(ctx context.Context, _ *handlers.Message) error {
-					if calls.Add(1)%4 != 0 {
-						return nil
-					}
-					<-ctx.Done()
-					return ctx.Err()
-				}))
+			w.Group(mode, "concurrency: 1", "batch: {size: 12, wait: 1s}", "timeout: 500ms", "retry: {max_attempts: 1}",
+				weirtest.Handler(handlers.Batch(func(ctx context.Context, batch []*handlers.Message) error {
+					return handlers.Func(func(ctx context.Context, m *handlers.Message) error {
+						if slices.Index(batch, m) < 5 {
+							return nil
+						}
+						<-ctx.Done()
+						return ctx.Err()
+					}).Handle(ctx, batch)
+				})))
 			r := w.Start()
 			w.AwaitDrained("g")
 			assert.Equal(t, 12, r.Outcomes("g", "ack"))
@@ -221,4 +223,77 @@ func TestFailedBatchIsNoLoneMessage(t *testing.T) {
 	r.AwaitState("g", "circuit_open", "")
 	_, groups := r.Do(http.MethodGet, "/api/v1/groups", "")
 	assert.NotContains(t, groups, "may be the cause")
+}
+
+func TestBadMessagesInBatchesReachTheDeadLetters(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	w.Publish("jobs.a", 0, 300)
+	var successes atomic.Int64
+	w.Group("batch: {size: 100, wait: 10ms}", "circuit_breaker: {pause_duration: 1h}", "retry: {max_attempts: 8, delays: [10ms]}",
+		weirtest.Func(func(ctx context.Context, m *handlers.Message) error {
+			if m.Sequence != 1 {
+				successes.Add(1)
+				return nil
+			}
+			for m.Attempt == 2 && successes.Load() < 399 && ctx.Err() == nil {
+				time.Sleep(10 * time.Millisecond)
+			}
+			time.Sleep(100 * time.Millisecond)
+			return errors.New("no")
+		}))
+	r := w.Start()
+	w.Await("the first batches are done", func() bool { return r.Outcomes("g", "ack") == 299 })
+	w.Publish("jobs.a", 300, 100)
+	w.AwaitDrained("g")
+	assert.Len(t, r.Letters("g"), 1)
+}
+
+func TestBatchesShrinkToWhatFitsTheTimeout(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	w.Publish("jobs.a", 0, 20)
+	w.Group("concurrency: 1", "batch: {size: 20, wait: 1s}", "timeout: 100ms", "rate_limit: {fixed_window: {permits: 70, window: 1000h}}",
+		weirtest.Handler(handlers.Batch(func(ctx context.Context, batch []*handlers.Message) error {
+			for _, m := range batch[min(2, len(batch)):] {
+				<-ctx.Done()
+				m.Fail(handlers.ErrNotRun)
+			}
+			time.Sleep(40 * time.Millisecond)
+			return nil
+		})))
+	w.Start()
+	w.AwaitDrained("g")
+}
+
+func TestMessagesWithoutATurnAreNoSuspects(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	w.Publish("jobs.a", 0, 10)
+	var seen batches
+	var mended atomic.Bool
+	w.Group("batch: {size: 10, wait: 2s}", "circuit_breaker: {pause_duration: 1h, delay: 10ms}", "retry: {delays: [10ms]}",
+		seen.handler(func(batch []*handlers.Message) error {
+			for _, m := range batch {
+				if !mended.Load() {
+					m.Fail(handlers.ErrNotRun)
+					batch[0].Fail(handlers.Fatal(errors.New("revoked")))
+				}
+			}
+			return nil
+		}))
+	for range 2 { // the second replica marks the messages, which are redeliveries to it
+		calls := len(seen.all())
+		r := w.Start()
+		r.Post("/api/v1/circuits/g/close", `{"reason": "try"}`)
+		w.Await("a call fails", func() bool { return len(seen.all()) > calls })
+		r.AwaitState("g", "circuit_open", "")
+		r.Stop()
+	}
+
+	mended.Store(true)
+	calls := len(seen.all())
+	w.Start().Post("/api/v1/circuits/g/close", `{"reason": "mended"}`)
+	w.AwaitDrained("g")
+	assert.Less(t, len(seen.all())-calls, 5, "a suspect would run alone")
 }

@@ -254,9 +254,44 @@ func TestOpenCircuitOutlastsAChangeOfKeyBy(t *testing.T) {
 			r.Post("/api/v1/circuits/g/probe", "{}")
 			w.AwaitDrained("g")
 			assertHandledOnce(t, w, 21)
-			assert.LessOrEqual(t, r.Metric(`weir_consumer_circuit_breaker_state{circuit="g"}`), 0.0)
+			_, circuits := r.Do(http.MethodGet, "/api/v1/circuits?state=open", "")
+			assert.NotContains(t, circuits, `"key"`)
 		})
 	}
+}
+
+func TestAddingKeyByFreesTheHealthyKeysAfterAPause(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	w.Publish("jobs.dead", 0, 500)
+	w.Service.Answer(failing(http.StatusUnauthorized, "jobs.dead"))
+	w.Group("circuit_breaker: {pause_duration: 1s}")
+	r := w.Start()
+	r.AwaitState("g", "circuit_open", "")
+
+	w.Group("circuit_breaker: {pause_duration: 1s, key_by: subject:2}")
+	r.Post("/api/v1/reload", "{}")
+	w.Publish("jobs.live", 500, 5)
+	awaitCalls(w, 5, weirtest.OK)
+	r.AwaitState("g", "circuit_open", "circuit g:dead")
+}
+
+func TestLateReloadLeavesTheNewKeysAlone(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	w.Service.Answer(failing(http.StatusUnauthorized, "jobs.dead"))
+	w.Group("circuit_breaker: {pause_duration: 1h, key_by: subject:2}")
+	r := w.Start()
+	w.Publish("jobs.dead", 0, 1)
+	r.AwaitState("g", "circuit_open", "circuit g:dead")
+	r.Stop()
+
+	w.Group("circuit_breaker: {pause_duration: 1h, key_by: subject:1}", "subjects: [jobs.x]") // in error, so it only listens
+	r = w.Start()
+	w.Group("circuit_breaker: {pause_duration: 1h, key_by: subject:2}")
+	r.Post("/api/v1/reload", "{}")
+	w.Publish("jobs.live", 1, 1)
+	awaitCalls(w, 1, weirtest.OK)
 }
 
 func TestOpenCircuitNamesAFullAckWindow(t *testing.T) {

@@ -125,6 +125,30 @@ func TestCancelledReplayStartsNoMoreLetters(t *testing.T) {
 	}
 }
 
+func TestReplayAfterACancelledOneKeepsItsOrder(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	w.Service.Status(http.StatusBadRequest)
+	w.Publish("jobs.a", 0, 4)
+	w.Group("order_by: subject", "on_error: [{when: [permanent], action: dead_letter}]")
+	r := w.Start()
+	w.AwaitDrained("g")
+	letters := r.Letters("g")
+
+	open := gated(w)
+	r.Post("/api/v1/dead-letters/replay", `{"ids": ["`+letters[3].ID+`", "`+letters[2].ID+`"]}`)
+	awaitCalls(w, 4+1)
+	cancelReplay(w, r)
+	time.Sleep(time.Second)
+	r.Post("/api/v1/dead-letters/replay", `{"group": "g"}`)
+	time.Sleep(time.Second) // for the letters to line up
+	open()
+	awaitCalls(w, 4, weirtest.OK)
+	for i, c := range w.Service.Calls(weirtest.OK) {
+		assert.Equal(t, strconv.Itoa(i), c.Body)
+	}
+}
+
 func TestHeldMessageIsSafeFromARefusedNarrowing(t *testing.T) {
 	t.Parallel()
 	w := weirtest.New(t)

@@ -113,6 +113,27 @@ func TestFrozenReplicaLosesNothing(t *testing.T) {
 	assertInOrder(t, w, keys, n)
 }
 
+func TestLostLeaseStrandsNoMessage(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"order_by: subject", "ack: cumulative"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			w := weirtest.New(t)
+			publishKeys(w, 2, 20)
+			gated(w)
+			w.Group(mode, "concurrency: 2", "ack_wait: 5m", "timeout: 5m")
+			w.Start()
+			w.Start()
+			awaitCalls(w, 2)
+
+			w.Service.Status(http.StatusOK)
+			require.NoError(t, w.JS.DeleteKeyValue(t.Context(), stateBucket))
+			w.AwaitDrained("g")
+			assertHandledOnce(t, w, 20)
+		})
+	}
+}
+
 func TestDroppedConnectionsKeepOrderAndLoseNothing(t *testing.T) {
 	t.Parallel()
 	for _, ack := range []string{"ack: explicit", "ack: cumulative"} {

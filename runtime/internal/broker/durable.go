@@ -19,6 +19,7 @@ type Durable struct {
 
 	Filter             []string      // empty for the whole stream
 	AckWait            time.Duration // or a lower one that has been announced
+	AckWaitFalls       bool          // one has
 	MaxAckPending      int           // -1 for no limit
 	MaxRequestBatch    int           // 0 for no limit, as with the next two
 	MaxRequestMaxBytes int
@@ -124,6 +125,7 @@ func (d *Durable) describe(info *jetstream.ConsumerInfo) {
 	c := info.Config
 	d.Stream, d.Name, d.Created, d.settings = info.Stream, info.Name, info.Created, c
 	d.Filter, d.AckWait, d.MaxAckPending = filterOf(c), shortestAckWait(c), c.MaxAckPending
+	d.AckWaitFalls = d.AckWait < c.AckWait
 	d.MaxRequestBatch, d.MaxRequestMaxBytes, d.MaxRequestExpires = c.MaxRequestBatch, c.MaxRequestMaxBytes, c.MaxRequestExpires
 	d.MaxWaiting, d.InactiveThreshold = c.MaxWaiting, c.InactiveThreshold
 	d.Pending, d.AckPending, d.Delivered, d.AckFloor = info.NumPending, info.NumAckPending, info.Delivered, info.AckFloor

@@ -34,6 +34,7 @@ type Breaker struct {
 
 	mu       sync.Mutex
 	config   *config.Breaker // nil while the breaker is known only from other replicas' records
+	keyBy    string          // the config's, as text
 	listed   bool            // in the current configuration
 	store    Store
 	era      int // grows whenever revisions stop being comparable with earlier ones
@@ -57,7 +58,10 @@ func (b *Breaker) check(key string, now time.Time, w Waiter) Gate {
 	key = shortKey(key)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	key = b.governing(key)
+	standsIn := b.standsIn(now)
+	if standsIn {
+		key = ""
+	}
 	gate := Gate{Ramp: 1, Ticket: Ticket{key: key}}
 	c := b.circuits[key]
 	if c == nil {
@@ -70,26 +74,15 @@ func (b *Breaker) check(key string, now time.Time, w Waiter) Gate {
 		}
 		return gate
 	}
+	if !standsIn {
+		c.KeyBy = b.keyBy // its key still names messages
+	}
 	gate.NextProbe, gate.ProbeFree = c.Circuit.NextProbe(c.settings), c.Circuit.ProbeFree(c.settings, now)
 	c.waiters.add(w)
 	if w != nil && !gate.ProbeFree && !c.Circuit.Held && !now.Before(gate.NextProbe) {
 		b.blocked[c] = struct{}{}
 	}
 	return gate
-}
-
-// Governing returns the key of the circuit that Check asks for this one: itself, except for a while after a change of key_by.
-func (b *Breaker) Governing(key string) string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.governing(key)
-}
-
-func (b *Breaker) governing(key string) string {
-	if bare := b.circuits[""]; bare != nil && bare.AllKeys {
-		return ""
-	}
-	return key
 }
 
 // Current reports whether the circuit has not moved since the ticket was given. It never blocks.
@@ -119,8 +112,6 @@ func (b *Breaker) circuit(key string) *circuit {
 func (b *Breaker) moved(c *circuit, now time.Time) {
 	b.calm.end(c)
 	c.noteState(now)
-	unkeyed := c.Key == "" && b.listed && !b.config.KeyBy.IsSet()
-	c.AllKeys = c.Circuit.State != resilience.Closed && (c.AllKeys || unkeyed)
 	if state := c.Circuit.State; state != c.announced {
 		c.announced = state
 		if state == resilience.Closed {

@@ -72,6 +72,7 @@ func (f *Fleet) act(ctx context.Context, name, what string, by Action) error {
 	}
 	b.mu.Lock()
 	known, shared, before := b.circuits[key] != nil, b.store == Store(f.kv), b.peek(key).Circuit.State.String()
+	keyBy := b.keyBy
 	b.mu.Unlock()
 	// Under process scope, a key that is unknown here may be open on another replica.
 	if shared && !known && what != ActionOpen {
@@ -81,7 +82,7 @@ func (f *Fleet) act(ctx context.Context, name, what string, by Action) error {
 	apply := func(r *circuitRecord, before string) {
 		now := time.Now()
 		r.History = r.History.with(by, what, before, now)
-		r.obey(what, now)
+		r.obey(what, keyBy, now)
 	}
 	if shared {
 		err = b.commit(ctx, key, func(r *circuitRecord, _ resilience.BreakerSettings) error {

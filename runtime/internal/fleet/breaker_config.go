@@ -21,7 +21,7 @@ func (b *Breaker) configure(cfg *config.Breaker) {
 		own.Overrides[shortKey(key)] = s
 	}
 	rekeyed := b.config != nil && b.config.KeyBy != cfg.KeyBy
-	b.config = &own
+	b.config, b.keyBy = &own, cfg.KeyBy.String()
 	if store := b.f.store(cfg.Scope); store != b.store {
 		b.moveTo(store)
 	}
@@ -30,7 +30,7 @@ func (b *Breaker) configure(cfg *config.Breaker) {
 	}
 	now := time.Now()
 	if rekeyed {
-		b.pool(now)
+		b.standIn(now)
 	}
 	for key, c := range b.circuits {
 		c.settings = b.settings(key)
@@ -39,25 +39,6 @@ func (b *Breaker) configure(cfg *config.Breaker) {
 			b.post(c, atOnce)
 		}
 		b.moved(c, now)
-	}
-}
-
-// pool replaces the open circuits of keys that mean nothing any more with one that stops all keys, until a probe passes.
-func (b *Breaker) pool(now time.Time) {
-	for key, c := range b.circuits {
-		if c.Circuit.State == resilience.Closed {
-			continue
-		}
-		bare := b.circuit("")
-		bare.AllKeys, bare.LastFailure = true, bare.LastFailure.merge(c.LastFailure)
-		if key != "" {
-			if bare.Circuit.Trip(now); c.Circuit.Held {
-				bare.Circuit.HoldOpen(now)
-			}
-			c.Circuit.Close(now)
-			b.post(c, eventually)
-		}
-		b.post(bare, atOnce)
 	}
 }
 
@@ -78,6 +59,11 @@ func (b *Breaker) moveTo(store Store) {
 
 // inUse reports whether messages can reach a key's circuit under the current configuration.
 func (b *Breaker) inUse(key string) bool { return b.listed && (key == "" || b.config.KeyBy.IsSet()) }
+
+// reachable is inUse, less the keys of another key_by that no operator holds open.
+func (b *Breaker) reachable(c *circuit) bool {
+	return b.inUse(c.Key) && (c.Key == "" || c.Circuit.Held || !b.outdated(c))
+}
 
 func (b *Breaker) settings(key string) resilience.BreakerSettings {
 	if b.config == nil {

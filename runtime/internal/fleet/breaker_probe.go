@@ -16,7 +16,7 @@ func (b *Breaker) ClaimProbe(ctx context.Context, key, message string) (Ticket, 
 	if !b.Check(key, time.Now(), nil).ProbeFree {
 		return Ticket{}, false
 	}
-	t, claimed := Ticket{Probe: true, key: strings.Clone(b.Governing(shortKey(key)))}, false
+	t, claimed := Ticket{Probe: true, key: strings.Clone(shortKey(key))}, false
 	claim := func(r *circuitRecord, s resilience.BreakerSettings) error {
 		now := time.Now().Round(0)
 		lease := resilience.Lease{Holder: b.f.replica, Since: now, Until: now.Add(leaseTerm)}
@@ -70,6 +70,7 @@ func (b *Breaker) endProbe(t Ticket, r Result, now time.Time) {
 func (b *Breaker) tend(now time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.standsIn(now)
 	for t := range b.probing {
 		c := b.circuits[t.key]
 		if c == nil {

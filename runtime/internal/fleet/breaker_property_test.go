@@ -97,7 +97,7 @@ func (s *simulation) step() {
 	case "operate":
 		what := rapid.SampledFrom([]string{ActionProbe, ActionOpen, ActionClose}).Draw(t, "action")
 		require.NoError(t, b.commit(ctx, "", func(r *circuitRecord, _ resilience.BreakerSettings) error {
-			r.obey(what, time.Now())
+			r.obey(what, "", time.Now())
 			return nil
 		}))
 	}

@@ -98,6 +98,7 @@ func (b *Breaker) fail(key string, c *circuit, r Result, now time.Time) {
 	}
 	b.calm.end(c)
 	b.countCall(key, c, true, now)
+	c.KeyBy = b.keyBy
 	c.noteFailure(r, now)
 	c.LastSetback, c.unsent = latest(c.LastSetback, now), true
 	c.Circuit.Fail(c.settings, b.f.breakers.source, now)

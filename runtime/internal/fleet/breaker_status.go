@@ -62,8 +62,8 @@ func (f *Fleet) Circuits() []Circuit {
 	for _, b := range f.breakers.all() {
 		b.mu.Lock()
 		all = slices.Grow(all, len(b.circuits))
-		for key, c := range b.circuits {
-			if spent, ever := b.spent(c); b.inUse(key) && (!ever || now.Before(spent)) {
+		for _, c := range b.circuits {
+			if spent, ever := b.spent(c); b.reachable(c) && (!ever || now.Before(spent)) {
 				all = append(all, b.describe(c, now))
 			}
 		}

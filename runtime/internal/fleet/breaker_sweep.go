@@ -17,9 +17,9 @@ const (
 func (b *Breaker) spent(c *circuit) (at time.Time, ever bool) {
 	var keep time.Duration
 	switch closed := c.Circuit.State == resilience.Closed; {
-	case !b.inUse(c.Key) && closed:
+	case !b.reachable(c) && closed:
 		keep = keepUnconfigured
-	case !b.inUse(c.Key):
+	case !b.reachable(c):
 		keep = keepUnconfiguredOpen
 	case !closed || !b.config.KeyBy.IsSet():
 		return time.Time{}, false

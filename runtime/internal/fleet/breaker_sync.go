@@ -94,7 +94,7 @@ func (b *Breaker) see(stored circuitRecord, rev uint64) {
 	}
 	if c := b.circuit(stored.Key); action.At.After(c.History.last().At) {
 		c.History = c.History.merge(stored.History)
-		c.obey(action.What, now)
+		c.obey(action.What, b.keyBy, now)
 		b.moved(c, now)
 		b.post(c, atOnce)
 	}

@@ -19,8 +19,8 @@ type Transition struct {
 type circuitRecord struct {
 	Breaker     string             `json:"breaker"`
 	Key         string             `json:"key,omitzero"`
+	KeyBy       string             `json:"key_by,omitzero"` // the breaker's, when the circuit last stopped a message or counted a failure
 	Circuit     resilience.Breaker `json:"circuit"`
-	AllKeys     bool               `json:"all_keys,omitzero"` // it is open from before a change of key_by, and stops every key until it closes
 	LastFailure failureNote        `json:"last_failure,omitzero"`
 	LastSetback time.Time          `json:"last_setback,omitzero"` // the last call that did not succeed, counted or not
 	LastSuccess time.Time          `json:"last_success,omitzero"`
@@ -65,11 +65,14 @@ func (r *circuitRecord) noteState(now time.Time) {
 }
 
 // obey carries out an operator's action.
-func (r *circuitRecord) obey(what string, now time.Time) {
+func (r *circuitRecord) obey(what, keyBy string, now time.Time) {
 	switch what {
 	case ActionProbe:
 		r.Circuit.ProbeNow(now)
 	case ActionOpen:
+		if r.Circuit.State == resilience.Closed {
+			r.KeyBy = keyBy
+		}
 		r.Circuit.HoldOpen(now)
 	case ActionClose:
 		r.Circuit.Close(now)
@@ -95,10 +98,9 @@ type circuit struct {
 // rebase takes in a stored record.
 func (c *circuit) rebase(stored circuitRecord, rev uint64) {
 	if ahead := c.Circuit.Rebase(stored.Circuit, c.base); !ahead {
-		c.Timeline = stored.Timeline
+		c.Timeline, c.KeyBy = stored.Timeline, stored.KeyBy
 	}
 	c.rev, c.base = rev, stored.Circuit.Epoch
-	c.AllKeys = c.AllKeys || stored.AllKeys && stored.Circuit.State != resilience.Closed
 	c.LastFailure = stored.LastFailure.merge(c.LastFailure)
 	c.LastSetback = latest(c.LastSetback, stored.LastSetback)
 	c.LastSuccess = latest(c.LastSuccess, stored.LastSuccess)

@@ -5,9 +5,24 @@ import (
 	"time"
 )
 
+// batchSize shrinks to what a call has time for, since a message that gets no turn has still spent its permit.
+func (s *session) batchSize(l *lane) int {
+	if l.fits > 0 {
+		return min(l.fits, s.setup.Batch.Size)
+	}
+	return s.setup.Batch.Size
+}
+
+// noteEase lets a batch that has shrunk grow again, after a call with time to spare.
+func (l *lane) noteEase(c *call, now time.Time) {
+	if l.fits == len(c.items) && now.Sub(c.began) < c.setup.Timeout/3 {
+		l.fits *= 2
+	}
+}
+
 // batchIsFull reports whether waiting could not make l's next batch larger.
 func (s *session) batchIsFull(l *lane) bool {
-	short := s.setup.Batch.Size - l.queue.len
+	short := s.batchSize(l) - l.queue.len
 	if short > 0 && short <= s.count[following] { // of which only those behind a queued message can join
 		for it := l.queue.front; it != nil && short > 0; it = it.links.next {
 			for next := it.behind; next != nil && short > 0; next = next.behind {
@@ -20,7 +35,7 @@ func (s *session) batchIsFull(l *lane) bool {
 
 // gather fills c with l's next batch: messages for the same handler as the first, each key's in order.
 func (s *session) gather(l *lane, c *call, now time.Time) verdict {
-	head, size := l.queue.front, s.setup.Batch.Size
+	head, size := l.queue.front, s.batchSize(l)
 	if head.batchLimit > 0 {
 		size = min(size, head.batchLimit)
 	} else if due := head.lined.Add(s.setup.Batch.Wait); now.Before(due) && !s.batchIsFull(l) {

@@ -43,7 +43,7 @@ func (s *session) turnAway(it *item, now time.Time) bool {
 			return false
 		}
 		due := s.returnTime(l, now)
-		if due.Sub(now) > nearlyDue && l.brake.why != busy {
+		if due.Sub(now) > nearlyDue && l.brake.why != busy && !s.durable.AckWaitFalls {
 			s.absences.add(l, it, due)
 		}
 		s.delay(it, due)

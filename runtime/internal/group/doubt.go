@@ -86,9 +86,6 @@ func (s *session) observe(d *broker.Durable, began time.Time) (next time.Duratio
 	if d.Delivered.Consumer < last.Delivered.Consumer {
 		s.forgetDeliveries()
 	}
-	if d.AckWait != last.AckWait {
-		s.absences = absences{} // the server has moved their delays
-	}
 	if s.doubt.active && began.After(s.doubt.raised) {
 		s.resolve(d, now)
 	}

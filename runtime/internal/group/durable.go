@@ -69,6 +69,7 @@ func (g *Group) watch(ctx context.Context, d *broker.Durable, bound *config.Grou
 		}
 
 		d, wait = next, lookBusy
+		g.leftovers.handBack(g.deps.Broker, d, cfg.Exclusive())
 		if s == nil {
 			continue
 		}
@@ -106,8 +107,9 @@ func (s *session) keepPace(ackWait time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if d := *s.durable; ackWait < d.AckWait {
-		d.AckWait = ackWait
+		d.AckWait, d.AckWaitFalls = ackWait, true
 		s.durable, s.upkeep.scanAt = &d, time.Time{}
+		s.absences = absences{} // the server brings their delays forward too
 	}
 }
 

@@ -43,6 +43,8 @@ type Group struct {
 	counts  counters
 	recheck await.Signal // asks the watcher to look at the durable now
 
+	leftovers leftovers
+
 	mu      sync.Mutex // taken before a session's
 	setup   *setup
 	session *session

@@ -18,6 +18,7 @@ type lane struct {
 	brake      brake
 	calls      int
 	callTime   time.Duration // a moving average
+	fits       int           // messages that a call has time for, once one has run out of it; 0 for no bound
 	pacedTo    time.Time     // the turn of the last message that it turned away to come back at its pace
 	turnedAway int
 	awayFor    verdict   // why it last did

@@ -92,6 +92,18 @@ func (s *session) drain() {
 	s.phase = max(s.phase, draining)
 }
 
+// loseLease leaves what the session holds to the next holder. A running message follows when its call returns.
+func (s *session) loseLease(now time.Time) {
+	for _, it := range s.items() {
+		if it.stage != running && it.stage != unverified {
+			s.g.leftovers.add(s.durable, it)
+		}
+	}
+	s.deposed = true
+	s.abandon(now)
+	s.g.askRecheck()
+}
+
 // abandon cancels the handlers and forgets every message, because the lease or the durable is gone. Only those that
 // came while that was in doubt are handed back: they may be the successor's.
 func (s *session) abandon(time.Time) {

@@ -41,6 +41,18 @@ func (s *session) unchain(it *item, now time.Time) {
 	}
 }
 
+// withdrawFollowers takes the letters of a replay that has ended out of every chain, so that a new replay can line them up.
+func (s *session) withdrawFollowers() {
+	for _, it := range s.items() {
+		for next := it.behind; next != nil && next.stage == following && next.withdrawn(); next = it.behind {
+			if it.behind, next.behind = next.behind, nil; it.behind == nil {
+				s.tails[it.orderKey] = it
+			}
+			s.release(next, false)
+		}
+	}
+}
+
 // stepBack returns the messages that ran in one batch behind a failed one to their chain. They will run again.
 func (s *session) stepBack(it *item) {
 	for next := it.behind; next != nil && next.stage == running; next = next.behind {

@@ -29,20 +29,30 @@ func (s *session) end(c *call, now time.Time) {
 	switch {
 	case s.phase >= abandoned:
 		c.report(fleet.Result{Kind: fleet.Neutral}, now)
+		if s.deposed {
+			for _, it := range c.items {
+				s.g.leftovers.add(s.durable, it)
+			}
+		}
 	case c.failures == nil && !c.skipped:
 		c.report(fleet.Result{Kind: fleet.Success}, now)
 		for _, it := range c.items {
 			s.finish(it, now)
 			it.recycle()
 		}
-		s.upkeep.lastSuccess = now
-		s.streakOf(c).add(now)
+		s.countSuccesses(c, len(c.items), now)
 		s.pace.this.ran += len(c.items)
-		s.g.counts.ack.Add(uint64(len(c.items)))
+		l.noteEase(c, now)
 	default:
 		s.endBadly(c, now)
 		s.brakeIfShut(now)
 	}
+}
+
+func (s *session) countSuccesses(c *call, n int, now time.Time) {
+	s.upkeep.lastSuccess = now
+	s.streakOf(c).add(n, now)
+	s.g.counts.ack.Add(uint64(n))
 }
 
 // report tells the breaker, and returns whether the call ended on a closed circuit.
@@ -121,7 +131,7 @@ func (s *session) endBadly(c *call, now time.Time) {
 		case behind:
 		case succeeded:
 			s.finish(it, now)
-			s.g.counts.ack.Add(1)
+			s.countSuccesses(c, 1, now)
 		case voided:
 			s.retry(it, nil)
 		case unrun:
@@ -129,6 +139,9 @@ func (s *session) endBadly(c *call, now time.Time) {
 		case failed:
 			s.fail(c, it, *c.failures[i], closed, now)
 		}
+	}
+	if len(again) > 0 && now.Sub(c.began) >= c.setup.Timeout {
+		c.lane.fits = len(c.items) - len(again)
 	}
 	s.rerun(again, s.setup.Batch.Size, now)
 	if closed {

@@ -3,6 +3,7 @@ package group
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -88,10 +89,7 @@ func (s *session) marker(p *past) *fleet.Attempts {
 
 // mark stores a call's markers, and reports whether it had any. The call goes ahead without one that can't be stored.
 func (s *session) mark(c *call) (marked bool) {
-	for _, in := range c.inputs {
-		marked = marked || in.marker != nil
-	}
-	if !marked {
+	if !slices.ContainsFunc(c.inputs, func(in input) bool { return in.marker != nil }) {
 		return false
 	}
 	var writes errgroup.Group
@@ -102,18 +100,23 @@ func (s *session) mark(c *call) (marked bool) {
 		}
 	}
 	if err := writes.Wait(); err != nil {
-		s.g.deps.Log.Debug("a crash during this call could not be traced", "error", err)
+		s.g.deps.Log.Debug("a crash may go untraced, or be laid at the wrong door", "error", err)
 	}
 	return true
 }
 
-// acquit clears the marker of a suspect whose call has returned, before the next suspect gets its chance to crash.
+// acquit clears the markers of a call that has returned, where its outcome won't do that in time: a suspect's before
+// the next gets its chance to crash, and a batch's because some of its messages may run again without a write.
 func (s *session) acquit(c *call) {
-	a, it := *c.inputs[0].marker, c.items[0]
-	a.RunningOn, a.Alone, a.Crashes = "", false, 0
-	if err := s.ledgerOf(it).Save(s.calling, it.seq, a); err != nil {
-		s.g.deps.Log.Debug("a message that ran alone stays under suspicion", "error", err)
+	if !c.alone && (len(c.items) == 1 || c.failures == nil) {
+		return
 	}
+	for _, in := range c.inputs {
+		if a := in.marker; a != nil {
+			a.RunningOn, a.Alone, a.Crashes = "", false, 0
+		}
+	}
+	s.mark(c)
 }
 
 // acquitStragglers clears the markers of the calls that a session leaves running, or its end would count as their crash.

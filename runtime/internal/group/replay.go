@@ -77,8 +77,12 @@ func (s *session) offer(ctx context.Context, l *deadletter.Letter, seq uint64, d
 	r.unstarted++
 	it.guest.unwatch = context.AfterFunc(ctx, func() {
 		s.locked(func(now time.Time) {
-			if it.stage == queued || it.stage == sleeping || it.stage == onHold { // any other passes through start
+			switch it.stage {
+			case queued, sleeping, onHold:
 				s.withdraw(it, now)
+			case following:
+				s.withdrawFollowers()
+			default: // it passes through start if it is to run again
 			}
 		})
 	})

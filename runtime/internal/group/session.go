@@ -44,6 +44,7 @@ type session struct {
 	puller  *broker.Puller
 	phase   phase
 	dozing  bool
+	deposed bool // it was abandoned because its lease ended
 
 	held   map[uint64]*item // by stream sequence; without replays
 	count  [stages]int
@@ -133,7 +134,7 @@ func (s *session) attend(end ending, stopReplays func()) {
 			giveUp = time.After(stragglerGrace)
 		case <-end.lost:
 			end.lost = nil
-			s.locked(s.abandon)
+			s.locked(s.loseLease)
 		case <-giveUp:
 			return
 		}

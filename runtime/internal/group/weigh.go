@@ -47,14 +47,14 @@ func (s *session) streakOf(c *call) *streak {
 // streakStride is how many successes lie between a streak's two marks.
 const streakStride = 8
 
-// A streak tells, in constant space, whether a good number of calls have succeeded since some time.
+// A streak tells, in constant space, whether a good number of messages have succeeded since some time.
 type streak struct {
-	calls        int
+	unmarked     int
 	older, newer time.Time
 }
 
-func (k *streak) add(now time.Time) {
-	if k.calls++; k.calls%streakStride == 0 {
+func (k *streak) add(n int, now time.Time) {
+	for k.unmarked += n; k.unmarked >= streakStride; k.unmarked -= streakStride {
 		k.older, k.newer = k.newer, now
 	}
 }

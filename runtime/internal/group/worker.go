@@ -158,9 +158,7 @@ func (s *session) invoke(c *call) time.Time {
 	err := policy.Call(s.calling, p.handlers.byRoute[c.inputs[0].route], c.batch, c.began.Add(p.Timeout))
 	now := time.Now()
 	c.judge(err)
-	if c.alone {
-		s.acquit(c)
-	}
+	s.acquit(c)
 
 	deps.HandlerSeconds.Observe(now.Sub(c.began).Seconds())
 	if len(p.limiters) > 0 {
