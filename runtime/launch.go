@@ -2,10 +2,13 @@ package runtime
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/weir/weir/runtime/internal/await"
+	"github.com/weir/weir/runtime/internal/broker"
+	"github.com/weir/weir/runtime/internal/config"
 	"github.com/weir/weir/runtime/internal/group"
 )
 
@@ -56,10 +59,27 @@ func (p *process) ensureStorage(ctx context.Context) {
 	timed, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	plan := p.plan.Load()
-	if err := p.broker.EnsureStreams(timed, plan); err != nil && ctx.Err() == nil {
+	if err := p.ensureStreams(timed, plan); err != nil && ctx.Err() == nil {
 		p.logs.Bounded.Error("a stream can't be created", "error", err)
 	}
 	if _, err := p.broker.DeadLetterStream(timed, plan); err != nil && ctx.Err() == nil {
 		p.logs.Bounded.Error("dead letters can't be stored; messages that need one will stay pending", "error", err)
 	}
+}
+
+// ensureStreams creates the streams that the file lists, and tells each group how its own fared.
+func (p *process) ensureStreams(ctx context.Context, plan *config.Plan) error {
+	groups := p.groups.list()
+	var bound []*broker.Durable
+	for _, g := range groups {
+		if d := g.Durable(); d != nil {
+			bound = append(bound, d)
+		}
+	}
+	err := p.broker.EnsureStreams(ctx, plan, bound...)
+	failed, _ := errors.AsType[broker.StreamErrors](err)
+	for _, g := range groups {
+		g.StreamEnsured(failed[g.Config().Stream])
+	}
+	return err
 }

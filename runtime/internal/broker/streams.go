@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -12,18 +13,56 @@ import (
 	"github.com/weir/weir/runtime/internal/jserr"
 )
 
-// EnsureStreams creates those of the plan's streams that are missing, and never alters one.
-// One that fails does not keep the others from being created.
-func (b *Broker) EnsureStreams(ctx context.Context, plan *config.Plan) error {
-	return errors.Join(each(plan.Streams, func(s config.Stream) error {
-		_, err := b.readStream(ctx, s.Name)
-		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			if _, err = b.createStream(ctx, streamConfig(s)); err != nil {
-				return creationError("streams."+s.Name, s.Name, err)
-			}
+// StreamErrors says, by name, why streams could not be found or created.
+type StreamErrors map[string]error
+
+func (e StreamErrors) Error() string { return errors.Join(e.Unwrap()...).Error() }
+
+// Unwrap returns the errors in the order of their streams' names.
+func (e StreamErrors) Unwrap() (errs []error) {
+	for _, name := range slices.Sorted(maps.Keys(e)) {
+		errs = append(errs, e[name])
+	}
+	return errs
+}
+
+// EnsureStreams creates those of the plan's streams that are missing, and never alters one. One that fails does not
+// keep the others from being created; the error is a StreamErrors. bound is what Bind last returned for each group.
+func (b *Broker) EnsureStreams(ctx context.Context, plan *config.Plan, bound ...*Durable) error {
+	failed := StreamErrors{}
+	for i, err := range each(plan.Streams, func(s config.Stream) error { return b.ensureStream(ctx, s, plan.Groups, bound) }) {
+		if err != nil {
+			failed[plan.Streams[i].Name] = err
 		}
+	}
+	if len(failed) == 0 {
+		return nil
+	}
+	return failed
+}
+
+func (b *Broker) ensureStream(ctx context.Context, s config.Stream, groups []*config.Group, bound []*Durable) error {
+	if _, err := b.readStream(ctx, s.Name); !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return err
-	})...)
+	}
+	if _, err := b.createStream(ctx, streamConfig(s)); err != nil {
+		return creationError("streams."+s.Name, s.Name, err)
+	}
+	if s.Retention != "interest" {
+		return nil
+	}
+
+	// The stream acks and drops whatever no durable wants, so these can't wait for their groups.
+	// A group meets the same error when it binds, and reports it.
+	groups = slices.DeleteFunc(slices.Clone(groups), func(g *config.Group) bool { return g.Stream != s.Name })
+	each(groups, func(g *config.Group) error {
+		var last *Durable
+		if i := slices.IndexFunc(bound, func(d *Durable) bool { return d.Stream == g.Stream && d.Name == g.Name }); i >= 0 {
+			last = bound[i]
+		}
+		return b.createDurable(ctx, g, last)
+	})
+	return nil
 }
 
 func streamConfig(s config.Stream) jetstream.StreamConfig {

@@ -7,6 +7,7 @@ package group
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -52,6 +53,7 @@ type Group struct {
 	owed    broker.Reach // how far the next look must go
 	oldest  time.Time
 	unbound error  // why the durable can't be used, or can't be seen
+	absent  error  // why its listed stream can't be created
 	fault   notice // a message can't be finished
 	state   State
 	since   time.Time
@@ -107,6 +109,23 @@ func (g *Group) Reapply() {
 		g.owed = max(g.owed, broker.Update)
 	}
 	g.askRecheck()
+}
+
+// StreamEnsured tells the group how an attempt to create the listed streams went for its own.
+// If it is waiting for that stream, it looks again at once.
+func (g *Group) StreamEnsured(err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.absent = err; err == nil && errors.Is(g.unbound, broker.ErrNoStream) {
+		g.askRecheck()
+	}
+}
+
+// Durable returns the durable as it was last seen, or nil if the group has never bound one.
+func (g *Group) Durable() *broker.Durable {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.durable
 }
 
 // Run consumes until ctx ends, then drains: running calls finish and are settled, and the rest goes back at once.

@@ -115,6 +115,8 @@ func (g *Group) Status() Status {
 func (g *Group) obstacle(now time.Time) (State, string) {
 	p, d := g.setup, g.durable
 	switch {
+	case errors.Is(g.unbound, broker.ErrNoStream) && g.absent != nil:
+		return WaitingForStream, fmt.Sprintf("stream %s can't be created: %v", p.Stream, g.absent)
 	case errors.Is(g.unbound, broker.ErrNoStream):
 		return WaitingForStream, fmt.Sprintf("stream %s does not exist; create it, or list it under streams", p.Stream)
 	case broker.Leaderless(g.unbound):
