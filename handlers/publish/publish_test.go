@@ -115,10 +115,10 @@ func TestALoopIsRefusedWhenNATSWasDownAtConstruction(t *testing.T) {
 	conn, connect := s.ConnectLater()
 	defer conn.Close()
 
-	_, err := handlertest.Open(t.Context(), "publish", `subject: orders.copy`, handlertest.WithNATS(conn), handlertest.WithGroup(`subjects: [orders.*]`))
+	_, err := handlertest.Open(t.Context(), "publish", `subject: orders.copy`, handlertest.WithNATS(conn), handlertest.WithGroup(`subjects: [orders.copy]`))
 	assert.ErrorIs(t, err, publish.Loop)
 
-	h := handlertest.New(t, "publish", `subject: orders.copy`, handlertest.WithNATS(conn))
+	h := handlertest.New(t, "publish", `subject: orders.copy`, handlertest.WithNATS(conn), handlertest.WithGroup(`subjects: [orders.*]`))
 	assert.Equal(t, []string{"network"}, h.Send(handlers.Message{}).Classes)
 	connect()
 	assert.Equal(t, []string{"loop", "fatal"}, h.Send(handlers.Message{}).Classes)
@@ -147,4 +147,17 @@ func TestAMessageThatComesBackGoesNoFurther(t *testing.T) {
 func TestTheMessagesOwnSubjectIsAConfigError(t *testing.T) {
 	_, err := handlertest.Open(t.Context(), "publish", `subject: "{{ subject }}"`)
 	assert.ErrorContains(t, err, "options.subject: would send each message back")
+}
+
+func TestASubjectInTheFilterThatTheStreamDoesNotStoreIsNoLoop(t *testing.T) {
+	s, _ := start(t)
+	require.NoError(t, s.JetStream.DeleteStream(t.Context(), "TEST"))
+	open := func() error {
+		h := handlertest.New(t, "publish", `subject: orders.checked`, handlertest.WithNATS(s.Conn), handlertest.WithGroup(`subjects: [orders.*]`))
+		return h.Send(handlers.Message{}).Err
+	}
+	s.Stream("OUT", "orders.checked")
+	assert.NoError(t, open(), "before the source stream exists")
+	s.Stream("TEST", "orders.placed", "orders.paid")
+	assert.NoError(t, open())
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -49,14 +48,15 @@ func (in *intake) passes(subject string) bool {
 
 // before checks a subject that is about to be sent to.
 func (g *LoopGuard) before(ctx context.Context, subject string) error {
-	// This much needs no server. A filter that starts with a wildcard says too little about what its stream holds.
-	if slices.ContainsFunc(g.env.Subjects, func(filter string) bool {
-		return !strings.HasPrefix(filter, "*") && filter != ">" && server.SubjectMatchesFilter(subject, filter)
-	}) {
-		return g.refuse(subject)
-	}
 	in, err := g.intake(ctx)
-	if err == nil && matchesAny(in.stored, subject) && in.passes(subject) {
+	if err == nil && in.stored != nil {
+		if matchesAny(in.stored, subject) && in.passes(subject) {
+			return g.refuse(subject)
+		}
+		return nil
+	}
+	// Without the stream's subjects, a wildcard in the filter says too little about what the group consumes.
+	if slices.Contains(g.env.Subjects, subject) {
 		return g.refuse(subject)
 	}
 	return err
