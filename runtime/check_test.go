@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -137,4 +139,30 @@ func TestSaveDuringStartUpIsLoaded(t *testing.T) {
 	}))
 	r := w.Start()
 	w.Await("the file is reloaded", func() bool { return r.Metric(`weir_config_reloads_total{result="success"}`) == 1 })
+}
+
+func TestCheckWarnsOfFilesThatCannotBeRead(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "weir.yaml")
+	check := func(nats string) string {
+		require.NoError(t, os.WriteFile(file, []byte(`name: test
+nats: `+nats+`
+admin: {tls: {cert: weir.yaml, key: admin.key}}
+groups:
+  g:
+    stream: JOBS
+    circuit_breaker: {}
+    handler: webhook
+    options: {url: "https://127.0.0.1", tls: {ca: ca.pem}, sign: {secret_file: "secrets/{{ header.Tenant }}"}}
+`), 0o600))
+		out, code := runWeir(t, "check", "--config", file)
+		assert.Zero(t, code, out)
+		return out
+	}
+	out := check("{credentials: weir.creds}")
+	assert.Contains(t, out, "warning: "+file+`:2: nats.credentials: cannot read "weir.creds"`)
+	assert.Contains(t, out, `:3: admin.tls.key: cannot read "admin.key"`)
+	assert.Contains(t, out, `:9: groups.g.options.tls.ca: cannot read "ca.pem"`)
+	assert.Equal(t, 3, strings.Count(out, "warning:"), out)
+	assert.NotContains(t, check("{embedded: {dir: data}}"), "nats.embedded")
 }

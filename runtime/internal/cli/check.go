@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,7 +31,7 @@ func checkCommand() *cobra.Command {
 			return err
 		}
 		out := cmd.OutOrStdout()
-		for _, w := range plan.Warnings {
+		for _, w := range slices.Concat(plan.Warnings, plan.UnreadableFiles()) {
 			fmt.Fprintln(out, "warning:", w)
 		}
 		if *live {

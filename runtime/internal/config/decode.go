@@ -63,7 +63,7 @@ func (l *loader) decodeMap(n *node, v reflect.Value, r rules) bool {
 	v.Set(reflect.MakeMapWithSize(t, len(n.children)))
 	for _, child := range n.children {
 		if s := shapeOf(t.Elem()); child.kind == absent && s != structShape && s != anyShape {
-			ok = !l.missesSpace(child) && ok
+			ok = !l.cutAtComma(child) && !l.missesSpace(child) && ok
 			continue
 		}
 		key, value := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
@@ -163,10 +163,11 @@ func (l *loader) checkKeys(n *node, fields []field) (meant []string, ok bool) {
 		names[i] = f.name
 	}
 	for _, child := range n.children {
-		switch {
+		switch key, _, _ := strings.Cut(child.key, ":"); {
 		case slices.Contains(names, child.key):
+		case !slices.Contains(names, key) && l.cutAtComma(child):
+			meant = append(meant, "")
 		case l.missesSpace(child):
-			key, _, _ := strings.Cut(child.key, ":")
 			meant = append(meant, key)
 		case len(names) == 0:
 			l.add(keyOf(child), "unknown key; remove it: this plugin has no options")
@@ -190,6 +191,16 @@ func (l *loader) missesSpace(entry *node) bool {
 	}
 	l.add(&node{parent: entry.parent, key: key, line: entry.line}, "no space follows the colon; write key: value")
 	return true
+}
+
+// cutAtComma reports {key: a,b}, in which YAML reads b as a key. It may be the rest of a secret.
+func (l *loader) cutAtComma(entry *node) bool {
+	if entry.tail {
+		l.add(&node{parent: entry.parent.parent, key: entry.parent.key, line: entry.line},
+			"what follows a comma is not a setting; write key: value there, or quote a value that holds a comma")
+		entry.rejected = true
+	}
+	return entry.tail
 }
 
 // validate runs a plugin's own checks on a struct that decoded cleanly.

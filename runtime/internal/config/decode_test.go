@@ -1,7 +1,9 @@
 package config
 
 import (
+	"encoding/json"
 	"net/netip"
+	"net/url"
 	"reflect"
 	"testing"
 	"text/template"
@@ -151,4 +153,36 @@ func TestKeys(t *testing.T) {
 		{Path: "roots[].name", Type: "text", Default: "leaf"},
 		{Path: "roots[].children", Type: "list of settings"},
 	}, Keys(reflect.TypeFor[struct{ Roots []tree }]()))
+}
+
+func TestTypesThatOnlyLookLikeSettingsOrListsAreRefused(t *testing.T) {
+	t.Parallel()
+	type options struct {
+		Plain   url.URL
+		Pointer *url.URL
+		Bytes   []byte
+		Raw     json.RawMessage
+	}
+	for _, key := range Keys(reflect.TypeFor[options]()) {
+		assert.Equal(t, "unsupported", key.Type, key.Path)
+		_, err := decodeAs[options](key.Path + ": 12")
+		assert.ErrorContains(t, err, "which no file can fill")
+	}
+}
+
+func TestWhatFollowsAnUnquotedCommaIsNotShown(t *testing.T) {
+	t.Parallel()
+	for _, text := range []string{
+		"{ledger: a, key: abc,hunter22}",
+		"{ ledger: a, key: abc, hunter22 }",
+		"{key: abc,def,hunter22, ledger: a}",
+		"{ledger: a, key: abc,hunter22:x}",
+		"{ledger: a, headers: {Authorization: abc,hunter22}}",
+	} {
+		_, err := decodeAs[invoiceOptions](text)
+		require.ErrorContains(t, err, "quote a value that holds a comma", text)
+		assert.NotContains(t, err.Error(), secret)
+	}
+	_, err := decodeAs[invoiceOptions]("{ledger: a, key: , headers: {A: b, C: null}}")
+	assert.NoError(t, err)
 }

@@ -99,6 +99,9 @@ func (e *expander) value(x *expansion, reference string, depth int) (string, err
 		if file.err != nil {
 			return "", fmt.Errorf("cannot read %s: %w; check the path, which is relative to this file's folder", quote(written), file.err)
 		}
+		if strings.TrimSpace(file.text) == "" { // as it is while being rewritten
+			return "", fmt.Errorf("the file %s is empty; fill it in, or remove the reference", quote(written))
+		}
 		return file.text, nil
 	}
 

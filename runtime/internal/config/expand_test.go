@@ -87,6 +87,14 @@ func TestValueFiles(t *testing.T) {
 	assert.Equal(t, []string{path, token}, Sources(path))
 }
 
+func TestAnEmptyValueFileIsRefused(t *testing.T) {
+	t.Parallel()
+	for _, text := range []string{"Bearer ${file:v}", "${file:v}"} {
+		_, err := loaderWith("").expand(text)
+		assert.ErrorContains(t, err, `"v" is empty`)
+	}
+}
+
 func FuzzExpand(f *testing.F) {
 	for _, text := range []string{"", "${V}", "$${V}", "$$${V}", "${", "${}", "${A:-${B:-}}", "${file:}", "${file:${V}}", "}${V:-{}"} {
 		f.Add(text, "${V}")

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"encoding"
+	"net/url"
 	"reflect"
 	"regexp"
 	"slices"
@@ -32,6 +33,7 @@ type rules struct {
 	min, max string
 	bytes    bool // a size, such as 1GiB
 	path     bool // relative to the file's folder
+	folder   bool // a path that is no file to read
 }
 
 var fieldCache sync.Map // of []field, by reflect.Type
@@ -67,7 +69,7 @@ func newField(name string, f reflect.StructField) field {
 		doc: tag("doc"), fallback: tag("default"), required: tag("required") == "true", partial: tag("partial") == "true",
 		rules: rules{
 			enum: splitList(tag("enum")), oneOf: tag("oneof"), min: tag("min"), max: tag("max"),
-			bytes: tag("unit") == "bytes", path: tag("path") == "true",
+			bytes: tag("unit") == "bytes", path: tag("path") == "true" || tag("path") == "folder", folder: tag("path") == "folder",
 		},
 	}
 }
@@ -124,6 +126,8 @@ func shapeOf(t reflect.Type) shape {
 		return optionsShape
 	case reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()):
 		return textShape
+	case t == reflect.TypeFor[url.URL](), t.Kind() == reflect.Slice && t.Elem() == reflect.TypeFor[byte]():
+		return unsupportedShape // nobody writes these as their fields or their bytes
 	}
 	switch k := t.Kind(); {
 	case k == reflect.String:

@@ -44,6 +44,8 @@ func describe(t reflect.Type, r rules) string {
 	switch s := shapeOf(t); {
 	case s == pointerShape:
 		return describe(t.Elem(), r)
+	case s == unsupportedShape:
+		return "unsupported"
 	case s == listShape:
 		return "list of " + describe(t.Elem(), r)
 	case s == mapShape:

@@ -91,6 +91,7 @@ type loader struct {
 	path         string // absolute
 	values, text int    // spent of maxValues and maxText
 	overLimit    bool
+	named        []namedFile
 	partial      bool // decoding `defaults`, which a group may complete
 }
 
@@ -120,7 +121,7 @@ func (l *loader) load(data []byte) (*Plan, error) {
 	if len(l.problems) > 0 {
 		return nil, l.sorted()
 	}
-	plan.Warnings = l.warnings(root, plan)
+	plan.Warnings, plan.files = l.warnings(root, plan), l.named
 	plan.Revision = revision(plan)
 	return plan, nil
 }

@@ -27,6 +27,7 @@ type node struct {
 	kind     kind
 	rejected bool // a problem has been reported; whatever would follow from it is noise
 	fromFile bool // text holds a ${file:PATH}
+	tail     bool // a key without a value after an unquoted one inside {...}: perhaps the rest of a secret that holds a comma
 	line     int
 
 	parent   *node

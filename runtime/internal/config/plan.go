@@ -31,6 +31,7 @@ type Plan struct {
 	Revision string    // a short digest of the settings; equal for equal plans, and no clue to a secret
 	Warnings []Problem // settings that are valid but defeat their purpose
 
+	files                       []namedFile
 	tokenInFile, passwordInFile bool // the NATS secret comes from a ${file:PATH}, so a reload may rotate it
 }
 

@@ -47,6 +47,7 @@ func (l *loader) resolveKeys(n *node, y *yaml.Node, depth int, taken map[string]
 	for i := 0; i < len(y.Content) && !l.overLimit; i += 2 {
 		key, value := unalias(y.Content[i]), unalias(y.Content[i+1])
 		child := &node{parent: n, key: key.Value, line: y.Content[i].Line}
+		child.tail = y.Style&yaml.FlowStyle != 0 && i > 0 && unquoted(y.Content[i-1]) && unquoted(value) && value.Value == ""
 		switch first, repeated := firstLine[key.Value]; {
 		case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
 			merges = append(merges, value.Content...)
@@ -88,6 +89,8 @@ func (l *loader) enter(n *node, y *yaml.Node, depth int) bool {
 func (l *loader) tooDeep(n *node) {
 	l.giveUp(n, "nested more than %d levels deep; flatten it, and see that no alias is inside its own anchor", maxDepth)
 }
+
+func unquoted(y *yaml.Node) bool { return y.Kind == yaml.ScalarNode && y.Style == 0 }
 
 func unalias(y *yaml.Node) *yaml.Node {
 	if y.Kind == yaml.AliasNode {

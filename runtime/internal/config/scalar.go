@@ -47,6 +47,7 @@ func (l *loader) decodeScalar(n *node, v reflect.Value, r rules) bool {
 	text := n.text
 	if r.path && text != "" {
 		text = l.absolute(text)
+		l.noteFile(n, text, r)
 	}
 	switch err := parseScalar(text, v, r); {
 	case err != nil && shapeOf(v.Type()) == textShape:

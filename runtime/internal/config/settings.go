@@ -25,7 +25,7 @@ type NATS struct {
 
 // Embedded is a nats-server inside this process.
 type Embedded struct {
-	Dir    string `default:"data" path:"true" doc:"The folder that holds its streams."`
+	Dir    string `default:"data" path:"folder" doc:"The folder that holds its streams."`
 	Listen string `default:"127.0.0.1:4222" doc:"Its loopback address. Port 0 picks a free port."`
 }
 

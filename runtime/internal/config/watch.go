@@ -17,6 +17,10 @@ import (
 // stillFor is how long files must go untouched before they are read: a save can take several writes.
 const stillFor = 500 * time.Millisecond
 
+// checkEvery is how often the watches are checked against their paths. When a folder above a watch is replaced,
+// the watch goes with the old one, and no event says so.
+const checkEvery = 2 * time.Second
+
 // A Watcher notices when files come to hold something other than they last did. A missing file is one more kind of
 // content. It follows writes in place, renames, and swaps of any symlink on the way to a file, which is how Kubernetes
 // updates a ConfigMap or Secret.
@@ -26,6 +30,7 @@ type Watcher struct {
 	err      error                        // why watching could not start
 	contents map[string][sha256.Size]byte // by file, as of the last call of changed
 	relevant map[string]bool              // every path on the way to a file
+	watched  map[string]fs.FileInfo       // what each watch was put on, by path
 }
 
 // Watch notes what the files hold now. Call it before loading them, so that no later save is missed, and Close the
@@ -55,6 +60,8 @@ func (w *Watcher) Run(ctx context.Context, changed func()) error {
 	}
 	still := time.NewTimer(stillFor)
 	still.Stop()
+	check := time.NewTicker(checkEvery)
+	defer check.Stop()
 	for {
 		select {
 		case <-ctx.Done():
@@ -63,19 +70,33 @@ func (w *Watcher) Run(ctx context.Context, changed func()) error {
 			if !w.relevant[filepath.Clean(event.Name)] {
 				continue
 			}
-			// The file may be somewhere new, and still being written.
-			if err := w.follow(); err != nil {
-				return err
+		case <-check.C:
+			if !w.displaced() {
+				continue
 			}
-			still.Reset(stillFor)
 		case <-w.notifier.Errors: //nolint:errcheck // Whichever it is, events were lost.
-			still.Reset(stillFor)
 		case <-still.C:
 			if err := w.settle(changed); err != nil {
 				return err
 			}
+			continue
+		}
+		// The file may be somewhere new, and still being written.
+		if err := w.follow(); err != nil {
+			return err
+		}
+		still.Reset(stillFor)
+	}
+}
+
+// displaced reports whether a watched path has come to name something else.
+func (w *Watcher) displaced() bool {
+	for path, was := range w.watched {
+		if now, err := os.Stat(path); err != nil || !os.SameFile(was, now) {
+			return true
 		}
 	}
+	return false
 }
 
 // settle reads the files before changed does, so that a save in between is seen again instead of missed.
@@ -127,13 +148,16 @@ func (w *Watcher) follow() error {
 		}
 		t.trace(path)
 	}
-	w.relevant = t.relevant
+	w.relevant, w.watched = t.relevant, map[string]fs.FileInfo{}
 	for _, path := range w.notifier.WatchList() {
 		if !t.watch[path] {
 			_ = w.notifier.Remove(path) // it fails only if the watch has gone with its file
 		}
 	}
 	for path := range t.watch {
+		if info, err := os.Stat(path); err == nil {
+			w.watched[path] = info
+		}
 		// What has vanished or is closed to us cannot be loaded either, and must not end the watch on the rest.
 		if err := w.notifier.Add(path); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
 			return fmt.Errorf("watch %s: %w", path, err)

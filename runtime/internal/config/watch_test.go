@@ -172,6 +172,20 @@ func TestWatch(t *testing.T) {
 			save(t, path, "v0")
 			w.sees("v0")
 		},
+		"follows a folder further up that is replaced": func(t *testing.T) {
+			root := t.TempDir()
+			for _, app := range []string{"app", "next"} {
+				require.NoError(t, os.MkdirAll(filepath.Join(root, app, "conf"), 0o755))
+				save(t, filepath.Join(root, app, "conf", "weir.yaml"), app)
+			}
+			path := filepath.Join(root, "app", "conf", "weir.yaml")
+			w := watch(t, path, only(path))
+			require.NoError(t, os.Rename(filepath.Join(root, "app"), filepath.Join(root, "old")))
+			require.NoError(t, os.Rename(filepath.Join(root, "next"), filepath.Join(root, "app")))
+			w.sees("next")
+			save(t, path, "in place")
+			w.sees("in place")
+		},
 		"follows the files that are named": func(t *testing.T) {
 			path, w := start(t)
 			token := filepath.Join(t.TempDir(), "secrets", "token")

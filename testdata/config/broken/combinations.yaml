@@ -29,4 +29,4 @@ groups:
     options: {ledger: main}
     routes:
       - {handler: drop}
-      - {header: {"Job Type": a, Region: }}
+      - {header: {"Job Type": a, Region: null}}
