@@ -37,7 +37,8 @@ type Env struct {
 }
 
 // OnClose arranges for release to run after the handler's last message, or when the configuration that it was
-// built for is abandoned, its own constructor's failure included.
+// built for is abandoned, its own constructor's failure included. At exit it has what is left of shutdown_timeout,
+// and at least 3 s.
 func (e *Env) OnClose(release func() error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()

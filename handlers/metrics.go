@@ -77,10 +77,11 @@ func (r *registerer) close() { r.release(func(*claim) bool { return true }) }
 
 // add registers c, or, if its metrics are there already, whatever choose makes of the newest collector of them.
 func (r *registerer) add(c prometheus.Collector, choose func(newest prometheus.Collector) prometheus.Collector) error {
-	fresh := &slot{registry: r.labelled(c), descs: describe(c)}
+	fresh := &slot{descs: describe(c)}
 	if len(fresh.descs) == 0 {
 		return fmt.Errorf("register %T: it describes no metric, so it could not be replaced on a reload", c)
 	}
+	fresh.registry = r.labelled(fresh)
 	held := &claim{fresh, c}
 	fresh.claims = []*claim{held}
 
@@ -156,22 +157,53 @@ func (s *slot) Describe(ch chan<- *prometheus.Desc) {
 	}
 }
 
-// Collect sends each series once, from the newest collector that has it. It holds the lock throughout,
-// so that nothing is collected from a resource whose Env has closed.
+// Collect sends each series once, from the newest collector that has it. It holds the lock throughout, and sends only
+// readings, so that nothing is collected from a resource whose Env has closed.
 func (s *slot) Collect(ch chan<- prometheus.Metric) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	sent := make(map[string]bool)
 	for _, held := range slices.Backward(s.claims) {
-		for _, metric := range drain(held.collector.Collect) {
-			var sample dto.Metric
-			_ = metric.Write(&sample) // the registry meets the same error, and reports it
-			if series := fmt.Sprint(metric.Desc(), sample.GetLabel()); !sent[series] {
+		readings, err := read(held.collector)
+		if err != nil {
+			ch <- prometheus.NewInvalidMetric(s.descs[0], err)
+		}
+		for _, r := range readings {
+			if series := fmt.Sprint(r.desc, r.sample.GetLabel()); !sent[series] {
 				sent[series] = true
-				ch <- metric
+				ch <- r
 			}
 		}
 	}
+}
+
+// A reading is a metric's value at one moment.
+type reading struct {
+	desc   *prometheus.Desc
+	sample *dto.Metric
+}
+
+// read runs all of a plugin's code for one scrape. The registry would run it on goroutines that recover no panic.
+func read(c prometheus.Collector) (readings []reading, err error) {
+	defer Recover(&err)
+	for _, metric := range drain(c.Collect) {
+		r := reading{metric.Desc(), &dto.Metric{}}
+		if failed := metric.Write(r.sample); failed != nil {
+			err = errors.Join(err, failed)
+			continue
+		}
+		readings = append(readings, r)
+	}
+	return readings, err
+}
+
+func (r reading) Desc() *prometheus.Desc { return r.desc }
+
+func (r reading) Write(out *dto.Metric) error {
+	s := r.sample
+	out.Label, out.TimestampMs = s.Label, s.TimestampMs
+	out.Counter, out.Gauge, out.Histogram, out.Summary, out.Untyped = s.Counter, s.Gauge, s.Histogram, s.Summary, s.Untyped
+	return nil
 }
 
 func describe(c prometheus.Collector) []*prometheus.Desc { return drain(c.Describe) }

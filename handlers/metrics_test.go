@@ -100,3 +100,41 @@ func TestMetricsComeAndGoUnderScrapes(t *testing.T) {
 	workers.Wait()
 	assert.Empty(t, gather(registry))
 }
+
+// broken is a collector that panics when it is collected, or already when it is described if it has no desc.
+type broken struct{ desc *prometheus.Desc }
+
+func (broken) Collect(chan<- prometheus.Metric) { panic("no pool") }
+
+func (b broken) Describe(ch chan<- *prometheus.Desc) {
+	if b.desc == nil {
+		panic("no name")
+	}
+	ch <- b.desc
+}
+
+func TestACollectorsPanicCostsOnlyItsOwnMetrics(t *testing.T) {
+	registry := prometheus.NewRegistry()
+	start(t, registry, "a", func(env *handlers.Env) {
+		countCall(env)
+		env.Metrics.MustRegister(
+			prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "size"}, func() float64 { panic("no size") }),
+			broken{prometheus.NewDesc("pool", "", nil, nil)})
+	})
+	families, err := registry.Gather()
+	assert.ErrorContains(t, err, "no size")
+	assert.ErrorContains(t, err, "no pool")
+	require.Len(t, families, 1)
+	assert.Equal(t, "calls", families[0].GetName())
+
+	undescribed := func(env *handlers.Env) { env.Metrics.MustRegister(broken{}) }
+	assert.ErrorContains(t, construct(t, &handlers.Env{Metrics: registry}, scripted{undescribed}), "no name")
+}
+
+func TestAGaugeFuncIsReadOnceAScrape(t *testing.T) {
+	registry, reads := prometheus.NewRegistry(), 0.0
+	start(t, registry, "a", func(env *handlers.Env) {
+		env.Metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "reads"}, func() float64 { reads++; return reads }))
+	})
+	assert.Equal(t, map[string]float64{"reads group=a": 1}, gather(registry))
+}

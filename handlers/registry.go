@@ -16,7 +16,7 @@ import (
 //
 // O is a struct that the group's `options` are decoded into; the package documentation lists its tags. construct runs
 // for each group or route that names the handler, and again when a reload changes its settings, while the
-// old handler still runs. Its ctx covers construction only.
+// old handler still runs. Its ctx covers construction only: it ends if a group's handlers take 30 s, or at a stop.
 //
 // Register panics if the name is invalid or taken, or if O is not a struct.
 func Register[O any](name string, construct func(ctx context.Context, opts O, env *Env) (Handler, error), details ...Detail) {

@@ -1,10 +1,14 @@
 package runtime_test
 
 import (
+	"bufio"
 	"context"
+	"encoding/json"
+	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -186,5 +190,53 @@ func TestCommandsDescribeTheBinary(t *testing.T) {
 		out, err := weirtest.Command(t, args...).CombinedOutput()
 		require.NoError(t, err, "%s", out)
 		assert.Contains(t, string(out), want)
+	}
+}
+
+func TestAGroupSaysWhyItsListedStreamIsMissing(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	const groups = "groups: {g: {stream: MORE, handler: drop}}\n"
+	w.Configure("streams: {MORE: {subjects: [jobs.more]}}\n" + groups)
+	r := w.Start()
+	r.AwaitState("g", "waiting_for_stream", "another stream already stores the subjects")
+
+	w.Configure(groups)
+	reload(r)
+	r.AwaitState("g", "waiting_for_stream", "list it under streams")
+}
+
+// The handler "slow_start" says on standard output that it is being constructed, and waits for its context to end.
+func init() {
+	handlers.Register("slow_start", func(ctx context.Context, _ struct{}, _ *handlers.Env) (handlers.Handler, error) {
+		_, err := os.Stdout.WriteString("constructing\n")
+		<-ctx.Done()
+		return nil, errors.Join(err, ctx.Err())
+	})
+}
+
+func TestAStopDuringAConstructorIsNoFailure(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	w.Group("handler: slow_start")
+	cmd := weirtest.Command(t, "run", "--config", w.File)
+	out, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	assert.True(t, bufio.NewScanner(out).Scan())
+	require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
+	assert.NoError(t, cmd.Wait())
+}
+
+func TestAFailedStartIsLoggedInTheFilesFormat(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	w.Configure("log: {format: json}\ngroups:\n" +
+		weirtest.GroupYAML("g", "handler: webhook", "options: {url: SERVICE, tls: {ca: missing.pem}}"))
+	out, code := runWeir(t, "run", "--config", w.File)
+	assert.Equal(t, 1, code)
+	assert.Contains(t, out, "missing.pem")
+	for line := range strings.Lines(out) {
+		assert.True(t, json.Valid([]byte(line)), line)
 	}
 }

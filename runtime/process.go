@@ -39,6 +39,7 @@ type process struct {
 	groups  *supervisor
 	ops     *ops.Ops
 	admin   *admin.Server
+	closing closers
 
 	reloading   sync.Mutex
 	reloadError atomic.Pointer[string]
@@ -47,8 +48,8 @@ type process struct {
 }
 
 // open puts a process together. Nothing runs or is consumed yet.
-func open(ctx context.Context, file string, plan *config.Plan, o options) (_ *process, err error) {
-	p := &process{file: file, options: o, logs: telemetry.NewLogs(o.logOutput, plan.Log), newStreams: await.NewSignal()}
+func open(ctx context.Context, file string, plan *config.Plan, o options, logs *telemetry.Logs) (_ *process, err error) {
+	p := &process{file: file, options: o, logs: logs, newStreams: await.NewSignal()}
 	p.plan.Store(plan)
 	p.reloadError.Store(new(""))
 	defer func() {
@@ -92,7 +93,7 @@ func open(ctx context.Context, file string, plan *config.Plan, o options) (_ *pr
 	p.admin, err = admin.Listen(admin.Options{
 		Config:  func() config.Admin { return p.plan.Load().Admin },
 		Running: func() (string, string) { return p.plan.Load().Revision, *p.reloadError.Load() },
-		Ops:     p.ops, Metrics: p.metrics.Handler(), Ready: p.isReady, Reload: p.reload, Deck: deck.Handler(), Log: log,
+		Ops:     p.ops, Metrics: p.metrics.Handler(log), Ready: p.isReady, Reload: p.reload, Deck: deck.Handler(), Log: log,
 	})
 	if err != nil {
 		return nil, err

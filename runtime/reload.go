@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/weir/weir/runtime/internal/admin"
 	"github.com/weir/weir/runtime/internal/config"
 )
 
@@ -60,6 +61,11 @@ func (p *process) swap(ctx context.Context) ([]string, error) {
 	changed, err := config.Changes(p.plan.Load(), plan)
 	if err != nil {
 		return nil, err
+	}
+	if files := plan.Admin.TLS; files != nil {
+		if _, err := admin.LoadCertificate(files); err != nil {
+			return nil, err
+		}
 	}
 	if err := p.groups.apply(ctx, plan); err != nil {
 		return nil, err

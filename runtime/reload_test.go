@@ -2,11 +2,16 @@ package runtime_test
 
 import (
 	"context"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -163,7 +168,7 @@ func TestFailedConstructorChangesNothing(t *testing.T) {
 	w.Configure("groups:\n" + weirtest.GroupYAML("g", spare.yaml) + weirtest.GroupYAML("h",
 		weirtest.Plugin(func(*handlers.Env) (handlers.Handler, error) { return nil, errors.New("no route to ledger") })))
 	assert.Contains(t, refusedReload(t, r), "no route to ledger")
-	assert.Positive(t, spare.closed.Load())
+	w.Await("the unused handler is closed", func() bool { return spare.closed.Load() > 0 })
 
 	w.Publish("jobs.a", 0, 10)
 	w.AwaitDrained("g")
@@ -324,4 +329,65 @@ func TestOnlyAReloadThatChangesTheSubjectsNarrows(t *testing.T) {
 	w.Group("subjects: [jobs.b]", "allow_narrowing: true")
 	reload(old)
 	w.Await("the filter is narrowed", func() bool { return !widened() })
+}
+
+func TestABlockedOnCloseHoldsUpNoReload(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	w.Group()
+	r := w.Start()
+	release := make(chan struct{})
+	defer close(release)
+	blocking := func(err error) string {
+		return weirtest.Plugin(func(env *handlers.Env) (handlers.Handler, error) {
+			env.OnClose(func() error { <-release; return nil })
+			return handlers.Func(func(context.Context, *handlers.Message) error { return nil }), err
+		})
+	}
+	w.Configure("groups:\n" + weirtest.GroupYAML("g", blocking(nil)) + weirtest.GroupYAML("h", blocking(errors.New("no route to ledger"))))
+	assert.Contains(t, refusedReload(t, r), "no route to ledger")
+	w.Group("concurrency: 2")
+	reload(r)
+}
+
+func TestAStopDoesNotWaitForADeafConstructor(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	w.Group()
+	r := w.Start()
+	var request sync.WaitGroup
+	defer request.Wait()
+	entered, release := make(chan struct{}, 2), make(chan struct{})
+	defer close(release)
+	w.Group(weirtest.Plugin(func(*handlers.Env) (handlers.Handler, error) {
+		entered <- struct{}{}
+		<-release
+		return nil, errors.New("too late")
+	}))
+	request.Go(func() { r.Do(http.MethodPost, "/api/v1/reload", "{}") })
+	<-entered
+	r.Stop()
+	assert.Contains(t, r.Log(), "the runtime is stopping")
+}
+
+func TestReloadToAnUnusableCertificateIsRefused(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	lender := httptest.NewTLSServer(nil)
+	lender.Close()
+	pair := lender.TLS.Certificates[0]
+	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
+	require.NoError(t, err)
+	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(w.File), "admin.pem"), both, 0o600))
+	w.Admin = ", tls: {cert: admin.pem, key: admin.pem}"
+	w.Group()
+	r := w.Launch()
+
+	w.Admin = ", tls: {cert: admin.pem, key: missing.pem}"
+	w.Group()
+	w.Await("the file is read", func() bool {
+		return strings.Contains(r.Log(), "config reloaded") || strings.Contains(r.Log(), "reload refused")
+	})
+	assert.Regexp(t, "reload refused.*admin.tls.*missing.pem", r.Log())
 }

@@ -6,15 +6,17 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir/weir/runtime/internal/cli"
 	"github.com/weir/weir/runtime/internal/config"
+	"github.com/weir/weir/runtime/internal/telemetry"
 )
 
 // Run consumes as configFile says, and follows changes to it, until ctx ends. Then it drains: running handlers finish
 // and are acked, within shutdown_timeout, and all other messages go back to the broker.
 //
-// It returns nil after a drain, and an error if the configuration is invalid or the runtime can't start. A broker that
-// is down is no error: Run waits for it. Several runtimes can share a process.
-func Run(ctx context.Context, configFile string, opts ...Option) error {
+// It returns nil after a drain, and an error if the configuration is invalid or the runtime can't start; the latter is
+// logged too. A broker that is down is no error: Run waits for it. Several runtimes can share a process.
+func Run(ctx context.Context, configFile string, opts ...Option) (err error) {
 	o := options{logOutput: os.Stderr, onReady: func(Addresses) {}}
 	for _, opt := range opts {
 		opt(&o)
@@ -25,12 +27,23 @@ func Run(ctx context.Context, configFile string, opts ...Option) error {
 	if err != nil {
 		return err
 	}
-	p, err := open(ctx, configFile, plan, o)
+	logs := telemetry.NewLogs(o.logOutput, plan.Log)
+	defer func() {
+		if err != nil {
+			logs.Plain.Error("weir failed", "error", err)
+			err = cli.Logged{Err: err}
+		}
+	}()
+	p, err := open(ctx, configFile, plan, o, logs)
 	if err != nil {
 		return err
 	}
 	defer p.close()
 	if err := p.groups.apply(ctx, plan); err != nil {
+		if ctx.Err() != nil {
+			err = nil // it was asked to stop
+		}
+		p.closing.wait(plan.ShutdownTimeout)
 		return err
 	}
 	p.logs.Plain.Info("weir started", "name", plan.Name, "version", version(), "revision", plan.Revision,
@@ -61,7 +74,8 @@ func (p *process) serve(ctx context.Context, watcher *config.Watcher) error {
 
 	stopShared := stage(p.fleet.Run)
 	stopServices := stage(p.letters.Run, p.ops.Run, p.admin.Run)
-	stopSteering := stage(p.launch, p.followFile(watcher), p.followSignals, p.watchBroker)
+	stopReloads := stage(p.followFile(watcher), p.followSignals)
+	stopSteering := stage(p.launch, p.watchBroker)
 	<-ctx.Done()
 
 	p.ready.Store(false)
@@ -72,8 +86,10 @@ func (p *process) serve(ctx context.Context, watcher *config.Watcher) error {
 	if !p.groups.stop(timeout) {
 		p.logs.Plain.Warn("shutdown_timeout passed; running handlers were cancelled and their messages handed back")
 	}
+	stopReloads()
 	stopServices()
 	stopShared()
+	p.closing.wait(timeout - time.Since(began))
 	p.logs.Plain.Info("weir stopped", "took", time.Since(began).Round(time.Millisecond))
 	return failure
 }

@@ -24,9 +24,8 @@ type supervisor struct {
 	patient context.Context // ends to cancel their handlers
 	abort   context.CancelFunc
 	running sync.WaitGroup // the groups
-	closing closers
 
-	mu      sync.Mutex
+	mu      sync.Mutex // keeps a swap and the drain apart; never held while a plugin's code runs
 	members map[string]*member
 	leaving map[string]*member // removed, and perhaps still draining
 }
@@ -50,26 +49,49 @@ func (s *supervisor) list() []*group.Group { return *s.sorted.Load() }
 
 func (s *supervisor) release() { close(s.released) }
 
-// apply prepares everything that plan needs, and only then swaps it in. After an error nothing has changed.
-func (s *supervisor) apply(ctx context.Context, plan *config.Plan) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.alive.Err() != nil {
-		return errors.New("the runtime is stopping")
-	}
+var errStopping = errors.New("the runtime is stopping")
 
-	prepared := make([]*plugins, len(plan.Groups))
+// apply prepares everything that plan needs, and only then swaps it in. After an error nothing has changed.
+// Calls must not overlap.
+func (s *supervisor) apply(ctx context.Context, plan *config.Plan) error {
+	prepared, err := s.prepare(ctx, plan)
+	if err == nil {
+		err = s.swap(plan, prepared)
+	}
+	if err != nil {
+		for _, unused := range prepared {
+			s.p.closing.start(unused)
+		}
+	}
+	return err
+}
+
+// prepare constructs the handlers that plan changes, beside its groups. With an error it returns those that it has.
+func (s *supervisor) prepare(ctx context.Context, plan *config.Plan) (prepared []*plugins, err error) {
+	if s.alive.Err() != nil {
+		return nil, errStopping
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(s.alive, func() { cancel(errStopping) })()
+
+	prepared = make([]*plugins, len(plan.Groups))
 	for i, cfg := range plan.Groups {
 		if m := s.members[cfg.Name]; m != nil && m.Config().SameHandlers(cfg) {
 			continue
 		}
-		var err error
 		if prepared[i], err = s.p.construct(ctx, cfg); err != nil {
-			for _, unused := range prepared[:i] {
-				unused.close()
-			}
-			return err
+			break
 		}
+	}
+	return prepared, err
+}
+
+func (s *supervisor) swap(plan *config.Plan, prepared []*plugins) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.alive.Err() != nil {
+		return errStopping
 	}
 
 	s.p.fleet.Configure(plan.Breakers(), plan.Limits())
@@ -78,7 +100,7 @@ func (s *supervisor) apply(ctx context.Context, plan *config.Plan) error {
 	for i, cfg := range plan.Groups {
 		var h *group.Handlers
 		if built := prepared[i]; built != nil {
-			h = group.NewHandlers(built.byRoute, func() { s.closing.start(built.close) })
+			h = group.NewHandlers(built.byRoute, func() { s.p.closing.start(built) })
 		}
 		m := s.members[cfg.Name]
 		switch {
@@ -136,7 +158,7 @@ func (s *supervisor) removeAllBut(members map[string]*member) {
 	s.members = members
 }
 
-// stop drains every group and closes the handlers. It reports false if some had to be cancelled at the timeout.
+// stop drains every group. It reports false if handlers had to be cancelled at the timeout.
 func (s *supervisor) stop(timeout time.Duration) (inTime bool) {
 	deadline := time.AfterFunc(timeout, s.abort)
 	s.mu.Lock()
@@ -145,6 +167,5 @@ func (s *supervisor) stop(timeout time.Duration) (inTime bool) {
 	s.running.Wait()
 	inTime = deadline.Stop()
 	s.abort()
-	s.closing.wait()
 	return inTime
 }

@@ -28,16 +28,24 @@ func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	if time.Since(c.readAt) < rereadCertificate {
 		return c.pair, nil
 	}
-	files := c.files()
-	pair, err := tls.LoadX509KeyPair(files.Cert, files.Key)
+	pair, err := LoadCertificate(c.files())
 	switch {
 	case err == nil:
-		c.pair = &pair
+		c.pair = pair
 	case c.pair == nil:
-		return nil, fmt.Errorf("load admin.tls: %w", err)
+		return nil, err
 	default:
 		c.log.Warn("admin.tls cannot be loaded; the last good certificate still serves", "error", err)
 	}
 	c.readAt = time.Now()
 	return c.pair, nil
+}
+
+// LoadCertificate reads the pair that files name.
+func LoadCertificate(files *config.ServerTLS) (*tls.Certificate, error) {
+	pair, err := tls.LoadX509KeyPair(files.Cert, files.Key)
+	if err != nil {
+		return nil, fmt.Errorf("load admin.tls: %w", err)
+	}
+	return &pair, nil
 }

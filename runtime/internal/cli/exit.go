@@ -30,6 +30,14 @@ type failure struct {
 func (f failure) Error() string { return f.text }
 func (f failure) ExitCode() int { return f.code }
 
+// Logged is an error that is in the log already, so Main does not print it.
+type Logged struct{ Err error }
+
+func (l Logged) Error() string { return l.Err.Error() }
+
+// Unwrap returns l.Err.
+func (l Logged) Unwrap() error { return l.Err }
+
 func fail(code int, format string, args ...any) error {
 	return failure{code, inert(fmt.Sprintf(format, args...))}
 }

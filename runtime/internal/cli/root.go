@@ -27,7 +27,9 @@ func Main(version string, run Runner) int {
 	if err == nil {
 		return 0
 	}
-	root.PrintErrln(err)
+	if _, logged := errors.AsType[Logged](err); !logged {
+		root.PrintErrln(err)
+	}
 	var coded interface{ ExitCode() int }
 	if errors.As(err, &coded) {
 		return coded.ExitCode()

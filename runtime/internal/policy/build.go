@@ -22,6 +22,15 @@ type Handlers struct {
 // Build constructs each route's handler inside the group's middleware. newEnv gives each plugin the process's
 // logger, connection and registry; Build fills in the group's settings. On an error, all that was built is closed.
 func Build(ctx context.Context, g *config.Group, newEnv func() *handlers.Env) (*Handlers, error) {
+	built, err := Construct(ctx, g, newEnv)
+	if err != nil {
+		return nil, errors.Join(err, built.Close())
+	}
+	return built, nil
+}
+
+// Construct is Build for a caller that closes the result itself, after an error too.
+func Construct(ctx context.Context, g *config.Group, newEnv func() *handlers.Env) (*Handlers, error) {
 	built := &Handlers{}
 	env := func() *handlers.Env {
 		e := newEnv()
@@ -33,7 +42,7 @@ func Build(ctx context.Context, g *config.Group, newEnv func() *handlers.Env) (*
 	for _, route := range g.Routes {
 		h, err := buildRoute(ctx, route.Handler, g.Middleware, env)
 		if err != nil {
-			return nil, errors.Join(err, built.Close())
+			return built, err
 		}
 		built.ByRoute = append(built.ByRoute, h)
 	}

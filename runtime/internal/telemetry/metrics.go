@@ -1,6 +1,8 @@
 package telemetry
 
 import (
+	"fmt"
+	"log/slog"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -54,9 +56,18 @@ func (m *Metrics) Observe(groups func() []*group.Group, f *fleet.Fleet, letters 
 	m.Registry.MustRegister(m.circuits, &groupCollector{groups: groups, letters: letters})
 }
 
-// Handler serves the metrics. A plugin's broken collector costs only its own.
-func (m *Metrics) Handler() http.Handler {
-	return promhttp.HandlerFor(m.Registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 8})
+// Handler serves the metrics. A plugin's broken collector costs only its own, and is logged.
+func (m *Metrics) Handler(log *slog.Logger) http.Handler {
+	return promhttp.HandlerFor(m.Registry, promhttp.HandlerOpts{
+		ErrorHandling: promhttp.ContinueOnError, ErrorLog: scrapeLog{log}, MaxRequestsInFlight: 8,
+	})
+}
+
+// scrapeLog gives every failed scrape the same message, which is what a bounded logger goes by.
+type scrapeLog struct{ log *slog.Logger }
+
+func (l scrapeLog) Println(v ...any) {
+	l.log.Warn("a scrape of /metrics was incomplete", "error", fmt.Sprint(v...))
 }
 
 // AddGroup returns a group's histograms.
