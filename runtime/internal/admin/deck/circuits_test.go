@@ -50,6 +50,7 @@ func TestAnOutageAppearsAndAProbeEndsIt(t *testing.T) {
 	w.AwaitDrained("orders")
 
 	b.click("nav", "Circuits")
+	b.see("h1", "Circuits")
 	b.click("tbody", "orders")
 	b.see(".title", "Closed")
 	b.see(".scroller", "Open", "Half-open", "Closed")
@@ -120,6 +121,7 @@ func TestCircuitsArePagedSearchedAndFiltered(t *testing.T) {
 	b := open(w, w.Start(), "groups")
 	b.see("tbody tr:first-child .actions", "Circuits") // and not "Probe now", which is for one circuit
 	b.click("nav", "Circuits")
+	b.see("h1", "Circuits")
 	b.see(".segments", "Open\n60", "Closed\n1")
 	b.seeCount("tbody tr", 50)
 	b.click(".pager", "Next")
