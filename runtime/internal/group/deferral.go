@@ -49,7 +49,7 @@ func (s *session) turnAway(it *item, now time.Time) bool {
 		s.delay(it, due)
 		s.pace.this.deferred++
 		l.turnedAway++
-		l.awayFor, l.awayUntil = l.brake.verdict, latest(l.awayUntil, due)
+		l.awayLimit, l.awayUntil = l.brake.about, latest(l.awayUntil, due)
 	}
 	s.g.counts.deferred.Add(1)
 	return true

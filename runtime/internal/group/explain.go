@@ -108,8 +108,8 @@ func (p *setup) awaiting(l *lane, now time.Time) verdict {
 	if v.why == none && p.keyedBreaker() {
 		v = circuitVerdict(p.breaker.Check(l.circuitKey, now, nil), now)
 	}
-	if v.why == none && l.awayFor.why == rateLimited {
-		return l.awayFor
+	if v.why == none && l.awayLimit != "" {
+		return verdict{why: rateLimited, about: l.awayLimit}
 	}
 	return v
 }

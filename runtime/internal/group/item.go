@@ -67,7 +67,7 @@ type past struct {
 	unsaved  bool // KV is behind this copy
 	unproven bool // came back for no known reason, so its next call is marked in KV first
 	suspect  bool // a process died while running it
-	heldFor  policy.Failure
+	heldFor  *policy.Failure
 }
 
 // failure is the last that spent an attempt, or that an operator skipped.

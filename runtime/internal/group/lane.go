@@ -21,7 +21,7 @@ type lane struct {
 	fits       int           // messages that a call has time for, once one has run out of it; 0 for no bound
 	pacedTo    time.Time     // the turn of the last message that it turned away to come back at its pace
 	turnedAway int
-	awayFor    verdict   // why it last did
+	awayLimit  string    // the rate limit for which it last did, if it was one
 	awayUntil  time.Time // when the last of those returns
 }
 

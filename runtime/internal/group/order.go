@@ -63,7 +63,7 @@ func (s *session) stepBack(it *item) {
 // hold stops a key at a message that would otherwise be a dead letter, until an operator retries or skips it.
 func (s *session) hold(it *item, f policy.Failure) {
 	p := it.history()
-	p.heldFor, p.HeldAt = f, cmp.Or(p.HeldAt, time.Now())
+	p.heldFor, p.HeldAt = &f, cmp.Or(p.HeldAt, time.Now())
 	s.save(it, s.logFailure("key held until an operator retries or skips it", it, f), func(now time.Time) {
 		if s.move(it, onHold); it.withdrawn() {
 			s.withdraw(it, now)
@@ -73,7 +73,7 @@ func (s *session) hold(it *item, f policy.Failure) {
 
 // holds reports whether the rules still call for a message's hold.
 func (p *setup) holds(held *past) bool {
-	return policy.Decide(p.Group, held.heldFor, held.Count).Action == config.ActionHold
+	return policy.Decide(p.Group, *held.heldFor, held.Count).Action == config.ActionHold
 }
 
 // HeldKey is an order_by key that waits for an operator.

@@ -29,7 +29,7 @@ type probe struct {
 	claimed  bool
 	breaker  *fleet.Breaker
 	ticket   fleet.Ticket
-	unable   verdict // why the last claim was given up, and until when none is made
+	unable   *verdict // why the last claim was given up, and until when none is made
 }
 
 // drop ends the search, and gives a claimed place to another.
@@ -53,7 +53,7 @@ func (s *session) releaseProbes(b *brake, now time.Time) {
 		b.probe.drop()
 		if v.why == rateLimited {
 			v.until = now.Add(min(v.until.Sub(now), stayAway))
-			b.probe.unable = v
+			b.probe.unable = new(v)
 		}
 	}
 	if b.lane != nil {
@@ -73,8 +73,8 @@ func (s *session) seekProbe(b *brake, key string, now time.Time) verdict {
 	if p.claiming {
 		return verdict{why: probing}
 	}
-	if now.Before(p.unable.until) {
-		return p.unable
+	if p.unable != nil && now.Before(p.unable.until) {
+		return *p.unable
 	}
 	best, seen := s.bestProbe(b)
 	if best.failures() > 0 && seen < probeChoice {

@@ -50,14 +50,14 @@ const streakStride = 8
 // A streak tells, in constant space, whether a good number of messages have succeeded since some time.
 type streak struct {
 	unmarked     int
-	older, newer time.Time
+	older, newer int64 // Unix nanoseconds
 }
 
 func (k *streak) add(n int, now time.Time) {
 	for k.unmarked += n; k.unmarked >= streakStride; k.unmarked -= streakStride {
-		k.older, k.newer = k.newer, now
+		k.older, k.newer = k.newer, now.UnixNano()
 	}
 }
 
 // since is true after twice streakStride successes, and never before more than streakStride.
-func (k *streak) since(t time.Time) bool { return k.older.After(t) }
+func (k *streak) since(t time.Time) bool { return k.older > t.UnixNano() }
