@@ -70,6 +70,27 @@ func TestAttemptsSurviveKills(t *testing.T) {
 	assert.Len(t, r.Letters("g"), 1)
 }
 
+func TestLostAckOfADeadLetterBringsNoFreshAttempts(t *testing.T) {
+	t.Parallel()
+	w := weirtest.New(t)
+	w.Publish("jobs.slow", 0, 1) // under cumulative acks, it keeps the next message's ack from being sent
+	w.Publish("jobs.bad", 1, 1)
+	w.Service.Answer(func(c weirtest.Call) int {
+		if c.Subject == "jobs.slow" {
+			<-c.Gone
+		}
+		return http.StatusBadGateway
+	})
+	w.Group("ack: cumulative", "ack_wait: 1s", "timeout: 5m", "retry: {max_attempts: 4, delays: [10ms]}")
+	for range 2 {
+		r := w.Spawn()
+		w.Await("the message is given up", func() bool { return r.Outcomes("g", "dead_letter") == 1 })
+		time.Sleep(200 * time.Millisecond) // for its record to be removed, were that done
+		r.Kill()
+	}
+	assert.LessOrEqual(t, w.Service.Count(weirtest.On("jobs.bad")), 4+1)
+}
+
 func TestLoweredMaxAttemptsEndsAMessageWithoutAnotherCall(t *testing.T) {
 	t.Parallel()
 	w := weirtest.New(t)

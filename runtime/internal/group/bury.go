@@ -29,7 +29,7 @@ func (s *session) bury(it *item, f policy.Failure) {
 	}, func(err error, now time.Time) {
 		if err == nil {
 			s.g.counts.deadLetter.Add(1)
-			s.finish(it, now)
+			s.giveUp(it, now)
 			return
 		}
 		// Its record leads straight back here, on any replica, without another call.

@@ -90,6 +90,7 @@ func (s *session) observe(d *broker.Durable, began time.Time) (next time.Duratio
 		s.resolve(d, now)
 	}
 	s.done.forgetThrough(d.AckFloor.Stream)
+	s.forgetThrough(d.AckFloor.Stream)
 	if d.AckFloor.Stream != last.AckFloor.Stream {
 		maps.DeleteFunc(s.spared, func(seq, _ uint64) bool { return seq <= d.AckFloor.Stream })
 	}

@@ -201,7 +201,7 @@ func (s *session) conclude(it *item, f policy.Failure, action config.Action) {
 	case config.ActionDiscard:
 		s.g.counts.discard.Add(1)
 		log := s.logFailure("message discarded", it, f)
-		s.write(it, func(context.Context) error { log(); return nil }, func(_ error, now time.Time) { s.finish(it, now) })
+		s.write(it, func(context.Context) error { log(); return nil }, func(_ error, now time.Time) { s.giveUp(it, now) })
 	case config.ActionHold:
 		s.hold(it, f)
 	default:

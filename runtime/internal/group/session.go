@@ -46,11 +46,12 @@ type session struct {
 	dozing  bool
 	deposed bool // it was abandoned because its lease ended
 
-	held   map[uint64]*item // by stream sequence; without replays
-	count  [stages]int
-	bytes  [stages]int
-	done   seqSet
-	spared map[uint64]uint64 // the delivery count of messages that were handed back without ever having run
+	held    map[uint64]*item // by stream sequence; without replays
+	count   [stages]int
+	bytes   [stages]int
+	done    seqSet
+	spared  map[uint64]uint64 // the delivery count of messages that were handed back without ever having run
+	givenUp []uint64          // those whose records wait for their acks
 
 	whole    brake // stops every lane
 	lanes    map[string]*lane

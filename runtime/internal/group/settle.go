@@ -1,6 +1,9 @@
 package group
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // shortDelay is the longest retry delay that is waited out here, where it is more punctual and cheaper than at the broker.
 const shortDelay = 1500 * time.Millisecond
@@ -10,8 +13,7 @@ const maxSpared = 1 << 17
 
 // finish settles a message for good: it was handled, discarded or stored as a dead letter.
 func (s *session) finish(it *item, now time.Time) {
-	// A cumulative ack can be long in coming, and a skip must last until then. The sweep removes its record.
-	if p := it.past; p != nil && p.stored && (!p.Skipped || !s.setup.Cumulative) {
+	if it.past != nil && it.past.stored {
 		s.ledgerOf(it).Forget(it.seq)
 	}
 	switch {
@@ -26,6 +28,27 @@ func (s *session) finish(it *item, now time.Time) {
 	if s.setup.OrderBy.IsSet() {
 		s.unchain(it, now)
 	}
+}
+
+// giveUp is finish for a message that was discarded or stored as a dead letter. If it had been retried or skipped, its
+// record stays until the server is seen to have the ack, or the loss of that would start it all over again.
+func (s *session) giveUp(it *item, now time.Time) {
+	if p := it.past; p != nil && p.stored && it.guest == nil && (p.Count > 1 || p.Skipped) {
+		if p.stored = false; len(s.givenUp) < maxSpared { // the sweep finds the rest
+			s.givenUp = append(s.givenUp, it.seq)
+		}
+	}
+	s.finish(it, now)
+}
+
+// forgetThrough removes the records of the messages that were given up, and that the server has settled.
+func (s *session) forgetThrough(ackFloor uint64) {
+	s.givenUp = slices.DeleteFunc(s.givenUp, func(seq uint64) bool {
+		if seq <= ackFloor {
+			s.ledger.Forget(seq)
+		}
+		return seq <= ackFloor
+	})
 }
 
 // finishInOrder acks through the last message that has no unfinished one before it.
