@@ -75,7 +75,7 @@ func (g *Group) watch(ctx context.Context, d *broker.Durable, bound *config.Grou
 		}
 		s.keepPace(d.AckWait)
 		wait = s.observe(d, began)
-		if time.Since(swept) > sweepEvery {
+		if wait != lookInDoubt && time.Since(swept) > sweepEvery { // messages must not wait for a sweep
 			swept = time.Now()
 			s.sweep(ctx, d.AckFloor.Stream)
 		}
