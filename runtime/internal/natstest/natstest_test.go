@@ -1,9 +1,11 @@
 package natstest_test
 
 import (
+	"net"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
@@ -67,4 +69,17 @@ func TestProxy(t *testing.T) {
 	assert.Never(t, nc.IsConnected, 100*time.Millisecond, time.Millisecond)
 	proxy.Heal()
 	require.Eventually(t, nc.IsConnected, patience, time.Millisecond)
+}
+
+func TestServerOutwaitsAPortThatIsBrieflyTaken(t *testing.T) {
+	t.Parallel()
+	s := natstest.Start(t, func(*server.Options) {}) // in this process, whichever version is under test
+	s.Stop()
+	holder, err := net.Listen("tcp", s.Addr())
+	require.NoError(t, err)
+	time.AfterFunc(500*time.Millisecond, func() { _ = holder.Close() })
+
+	s.Restart()
+	nc, _ := s.Connect(t)
+	require.NoError(t, nc.Flush())
 }

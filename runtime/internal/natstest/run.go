@@ -19,7 +19,19 @@ var Lingering = []goleak.Option{
 	goleak.IgnoreTopFunction("github.com/nats-io/nats-server/v2/server.(*stream).trySetupSourceConsumer.func3"),
 }
 
+var errNotReady = errors.New("it never became ready")
+
+// runInProcess starts a server again if it doesn't listen. A child process that another test is starting holds this
+// one's sockets for a moment, so a port that was just closed can still be taken.
 func runInProcess(configFile string, changes []func(*server.Options)) (stop func(), err error) {
+	for wait := 2 * time.Second; ; wait *= 2 {
+		if stop, err = tryInProcess(configFile, changes, wait); !errors.Is(err, errNotReady) || wait > patience/2 {
+			return stop, err
+		}
+	}
+}
+
+func tryInProcess(configFile string, changes []func(*server.Options), wait time.Duration) (stop func(), err error) {
 	opts, err := server.ProcessConfigFile(configFile)
 	if err != nil {
 		return nil, err
@@ -37,9 +49,9 @@ func runInProcess(configFile string, changes []func(*server.Options)) (stop func
 		s.WaitForShutdown()
 	}
 	s.Start()
-	if !s.ReadyForConnections(patience) {
+	if !s.ReadyForConnections(wait) {
 		stop()
-		return nil, errors.New("it never became ready")
+		return nil, errNotReady
 	}
 	return stop, nil
 }
