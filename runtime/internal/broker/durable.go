@@ -101,13 +101,10 @@ func (b *Broker) Bind(ctx context.Context, g *config.Group, last *Durable, reach
 }
 
 func (b *Broker) readDurable(ctx context.Context, g *config.Group) (info *jetstream.ConsumerInfo, rtt time.Duration, err error) {
-	consumer, err := request(ctx, b, "CONSUMER.INFO."+g.Stream+"."+g.Name, func(ctx context.Context) (c jetstream.Consumer, err error) {
-		err = Insist(ctx, func(ctx context.Context) (err error) {
-			began := time.Now()
-			c, err = b.JS.Consumer(ctx, g.Stream, g.Name)
-			rtt = time.Since(began)
-			return err
-		})
+	consumer, err := query(ctx, b, "CONSUMER.INFO."+g.Stream+"."+g.Name, func(ctx context.Context) (jetstream.Consumer, error) {
+		began := time.Now()
+		c, err := b.JS.Consumer(ctx, g.Stream, g.Name)
+		rtt = time.Since(began)
 		return c, err
 	})
 	switch {

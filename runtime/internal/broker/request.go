@@ -70,6 +70,17 @@ func request[T any](ctx context.Context, b *Broker, api string, call func(contex
 	return result, err
 }
 
+// query is request for a call that changes nothing, and so can be repeated when it goes unanswered.
+func query[T any](ctx context.Context, b *Broker, api string, call func(context.Context) (T, error)) (T, error) {
+	return request(ctx, b, api, func(ctx context.Context) (result T, err error) {
+		err = Insist(ctx, func(ctx context.Context) (err error) {
+			result, err = call(ctx)
+			return err
+		})
+		return result, err
+	})
+}
+
 // Insist calls try again when it goes unanswered, first after a second and then after two, because a server drops
 // requests without a word while it elects a leader. The third try has all the time that is left.
 func Insist(ctx context.Context, try func(context.Context) error) error {

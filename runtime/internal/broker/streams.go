@@ -80,12 +80,8 @@ func streamConfig(s config.Stream) jetstream.StreamConfig {
 }
 
 func (b *Broker) readStream(ctx context.Context, name string) (jetstream.Stream, error) {
-	stream, err := request(ctx, b, "STREAM.INFO."+name, func(ctx context.Context) (s jetstream.Stream, err error) {
-		err = Insist(ctx, func(ctx context.Context) (err error) {
-			s, err = b.JS.Stream(ctx, name)
-			return err
-		})
-		return s, err
+	stream, err := query(ctx, b, "STREAM.INFO."+name, func(ctx context.Context) (jetstream.Stream, error) {
+		return b.JS.Stream(ctx, name)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read stream %s: %w", name, err)
